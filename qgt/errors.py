@@ -1,0 +1,39 @@
+"""The errors that qgt raises for a mistake in its input."""
+
+import difflib
+from collections.abc import Iterable
+
+__all__ = ["CircuitError", "ConfigError", "LimitError", "PluginError", "QgtError", "suggest"]
+
+
+class QgtError(Exception):
+    """A mistake that the caller can mend. The message gives the cause and the remedy."""
+
+
+class CircuitError(QgtError, ValueError):
+    """A malformed circuit, measurement or binding."""
+
+
+class ConfigError(QgtError, ValueError):
+    """An unknown name, a wrong value, or a mix of settings that cannot work."""
+
+
+class LimitError(QgtError):
+    """A request past a stated limit of qubits, memory or budget."""
+
+
+class PluginError(QgtError):
+    """A plugin that cannot be loaded, or whose name is taken."""
+
+
+def suggest(word: str, known: Iterable[str], heading: str = "Known") -> str:
+    """Return the end of a message about an unknown word: the nearest match and all choices.
+
+    >>> suggest("overlp", ["overlap", "dot"], "Installed")
+    "Did you mean 'overlap'? Installed: dot, overlap."
+    """
+    names = sorted(known)
+    lowered = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(word.lower(), lowered, n=1)
+    hint = f"Did you mean {lowered[near[0]]!r}? " if near else ""
+    return f"{hint}{heading}: {', '.join(names) or 'none'}."

@@ -1,0 +1,132 @@
+"""Turn plain data into attrs values, with errors that name the key and what it accepts."""
+
+import math
+import numbers
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import attrs
+import cattrs
+
+from qgt.errors import ConfigError, suggest
+
+__all__ = ["Choice", "split_choice", "structure", "within"]
+
+T = TypeVar("T")
+
+Choice = str | Mapping[str, Any]
+"""A registered name, or a table of `name` and options: `{"name": "topk", "k": 2}`."""
+
+_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def within(
+    low: float, high: float = math.inf, *, exclusive: bool = False
+) -> Callable[[Any, "attrs.Attribute[Any]", Any], None]:
+    """Return an attrs validator for a finite number from `low` to `high`, or None.
+
+    With `exclusive`, the bounds themselves are refused.
+    """
+    words = ("above", "below") if exclusive else ("at least", "at most")
+    allowed = f"{words[0]} {low}" + (f" and {words[1]} {high}" if high < math.inf else "")
+
+    def check(_: Any, field: "attrs.Attribute[Any]", value: Any) -> None:
+        if value is None:
+            return
+        if not (low < value < high if exclusive else low <= value <= high and value < math.inf):
+            raise ConfigError(f"{field.name} must be {allowed}, not {value!r}.")
+
+    return check
+
+
+def split_choice(choice: Choice, where: str) -> tuple[str, dict[str, Any]]:
+    """Return a choice's name and its options.
+
+    >>> split_choice({"name": "topk", "k": 2}, "selector")
+    ('topk', {'k': 2})
+    """
+    if isinstance(choice, str):
+        return choice, {}
+    if not isinstance(choice, Mapping) or not isinstance(choice.get("name"), str):
+        raise ConfigError(f"{where} must be a name, or a table with a 'name', not {choice!r}.")
+    return choice["name"], {key: value for key, value in choice.items() if key != "name"}
+
+
+def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
+    """Build the attrs class `cls` from a table, whose dotted name in messages is `where`.
+
+    Nothing is coerced but a whole number to a float and a list to a tuple.
+    """
+    if not isinstance(data, Mapping):
+        raise ConfigError(f"{where} must be a table of keys, not {data!r}.")
+    prefix = f"{where}." if where else ""
+    fields = {f.alias: f for f in attrs.fields(attrs.resolve_types(cls)) if f.init}  # type: ignore[type-var, arg-type]
+    for key in data.keys() - fields.keys():
+        raise ConfigError(f"Unknown key {prefix + str(key)!r}. {suggest(str(key), fields)}")
+    for key, field in fields.items():
+        if field.default is attrs.NOTHING and key not in data:
+            raise ConfigError(f"{prefix}{key} is missing. Set it to {_describe(field.type)}.")
+    values = {key: _convert(value, fields[key].type, prefix + key) for key, value in data.items()}
+    try:
+        return cls(**values)
+    except ConfigError as error:
+        named = str(error).split()[0] in fields
+        raise ConfigError(f"{prefix if named else ''}{error}") from None
+
+
+def _convert(value: Any, kind: Any, where: str) -> Any:
+    if attrs.has(kind):
+        return value if isinstance(value, kind) else structure(kind, value, where)
+    try:
+        return _CONVERTER.structure(value, kind)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{where} must be {_describe(kind)}, not {value!r}.") from None
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "one of " + ", ".join(map(repr, get_args(kind)))
+    if _is_union(kind):
+        return " or ".join(_describe(arm) for arm in get_args(kind) if arm is not types.NoneType)
+    if get_origin(kind) in (tuple, list):
+        return f"a list, each item {_describe(get_args(kind)[0])}"
+    return _WORDS.get(kind, "a table" if get_origin(kind) else f"a {kind.__name__}")
+
+
+def _is_union(kind: Any) -> bool:
+    return get_origin(kind) in (Union, types.UnionType)
+
+
+def _exactly(value: Any, kind: Any) -> Any:
+    accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+    if not isinstance(value, accepted) or (kind in (int, float) and isinstance(value, bool)):
+        raise TypeError(value)
+    return kind(value) if kind in (int, float) else value
+
+
+def _first_arm(value: Any, kind: Any) -> Any:
+    for arm in get_args(kind):
+        try:
+            return _CONVERTER.structure(value, arm)
+        except (TypeError, ValueError):
+            continue
+    raise TypeError(value)
+
+
+def _items(value: Any, kind: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        raise TypeError(value)
+    return get_origin(kind)(_CONVERTER.structure(item, get_args(kind)[0]) for item in value)
+
+
+_CONVERTER = cattrs.Converter(
+    detailed_validation=False, structure_fallback_factory=lambda _: _exactly
+)
+for _kind in (*_WORDS, types.NoneType):
+    _CONVERTER.register_structure_hook(_kind, _exactly)
+_CONVERTER.register_structure_hook_func(_is_union, _first_arm)
+_CONVERTER.register_structure_hook_func(lambda kind: get_origin(kind) in (tuple, list), _items)
+_CONVERTER.register_structure_hook_func(
+    lambda kind: get_origin(kind) in (dict, Mapping), lambda value, _: dict(_exactly(value, Mapping))
+)

@@ -1,0 +1,137 @@
+"""The registry of everything that a plugin can add, and its discovery through entry points."""
+
+import functools
+import pkgutil
+import warnings
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from typing import Any
+
+import attrs
+import pluggy
+
+from qgt.errors import ConfigError, PluginError, QgtError, suggest
+
+__all__ = ["COMPONENT_SLOTS", "SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
+
+COMPONENT_SLOTS = ("loader", "projection", "scorer", "selector", "combiner", "ffn", "mixer")
+SLOTS = (*COMPONENT_SLOTS, "backend", "dataset", "preset")
+
+hookimpl = pluggy.HookimplMarker("qgt")
+
+
+class _Hooks:
+    @pluggy.HookspecMarker("qgt")
+    def qgt_register(self, registry: "Registry") -> None:
+        """Add the plugin's components, backends, data sets and presets with `registry.add`."""
+
+
+@attrs.frozen
+class Entry:
+    """One registered thing. `target` is the object, or "module:name" to import on first use."""
+
+    slot: str
+    name: str
+    target: Any
+    package: str
+
+    def load(self) -> Any:
+        """Return the registered object."""
+        if not isinstance(self.target, str):
+            return self.target
+        try:
+            return pkgutil.resolve_name(self.target)
+        except QgtError:
+            raise
+        except Exception as error:
+            raise PluginError(
+                f"The {self.slot} {self.name!r} of package {self.package!r} does not load: "
+                f"{error!r}. Mend or reinstall that package."
+            ) from error
+
+
+class Registry:
+    """Named components, backends, data sets and presets.
+
+    Attributes:
+        problems: One message for each plugin that is broken or asked for a name that is taken.
+    """
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self._package = "script"
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(sorted(self._entries.values(), key=lambda e: (SLOTS.index(e.slot), e.name)))
+
+    def add(self, slot: str, name: str, target: Any) -> None:
+        """Register `target`, or the object that a "module:name" string points at, as `name`.
+
+        A script may register its own name again, as a notebook cell that is run twice does.
+        """
+        if slot not in SLOTS:
+            raise PluginError(f"Unknown slot {slot!r}. {suggest(slot, SLOTS)}")
+        if not isinstance(name, str) or not name:
+            raise PluginError(f"A {slot}'s name must be a non-empty string, not {name!r}.")
+        taken = self._entries.get((slot, name))
+        if taken and not taken.package == self._package == "script":
+            raise PluginError(
+                f"The {slot} {name!r} of {self._package!r} clashes with the one of "
+                f"{taken.package!r}. Give it another name."
+            )
+        self._entries[slot, name] = Entry(slot, name, target, self._package)
+
+    def names(self, slot: str) -> list[str]:
+        """Return the names that are registered in a slot."""
+        return [entry.name for entry in self if entry.slot == slot]
+
+    def get(self, slot: str, name: str) -> Any:
+        """Return what is registered as `name`, importing it if need be."""
+        if (slot, name) not in self._entries:
+            hint = suggest(str(name), self.names(slot), "Installed")
+            raise ConfigError(" ".join([f"Unknown {slot} {name!r}. {hint}", *self.problems]))
+        return self._entries[slot, name].load()
+
+    def discover(self, entry_points: Iterable[metadata.EntryPoint]) -> None:
+        """Run each plugin's `qgt_register` hook. One that fails adds nothing but a problem."""
+        for point in sorted(entry_points, key=lambda p: (_owner(p) != "qgt", _owner(p), p.name)):
+            before, self._package = dict(self._entries), _owner(point)
+            try:
+                self._run_hook(point.load())
+            except (Exception, SystemExit) as error:
+                self._entries = before
+                cause = str(error) if isinstance(error, QgtError) else f"{error!r}."
+                self.problems.append(
+                    f"Plugin {point.name!r} of package {self._package!r} was skipped: {cause}"
+                )
+            finally:
+                self._package = "script"
+
+    def _run_hook(self, plugin: object) -> None:
+        manager = pluggy.PluginManager("qgt")
+        manager.add_hookspecs(_Hooks)
+        manager.register(plugin)
+        manager.check_pending()
+        if not manager.hook.qgt_register.get_hookimpls():
+            raise PluginError("It has no function qgt_register marked with @qgt.hookimpl.")
+        manager.hook.qgt_register(registry=self)
+
+
+def _owner(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+@functools.cache
+def installed() -> Registry:
+    """Return the registry of this process: every installed plugin, and what `register` added."""
+    registry = Registry()
+    registry.discover(metadata.entry_points(group="qgt"))
+    for problem in registry.problems:
+        warnings.warn(problem, stacklevel=2)
+    return registry
+
+
+def register(slot: str, name: str, target: Any) -> None:
+    """Make `target` available by name in this process, without packaging it."""
+    installed().add(slot, name, target)
