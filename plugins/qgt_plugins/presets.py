@@ -1,0 +1,29 @@
+"""The model sizes of the paper's section 11.2, and the classical twin of the smallest."""
+
+from typing import Any
+
+__all__ = ["PRESETS"]
+
+
+def _hybrid(d_model: int, heads: int, layers: int, qubits: int) -> dict[str, Any]:
+    return {
+        "d_model": d_model,
+        "heads": heads,
+        "layers": layers,
+        "context": 8,
+        "loader": "amplitude",
+        "projection": "linear",
+        "scorer": "hadamard",
+        "ffn": {"name": "ansatz", "qubits": qubits, "layers": 4},
+    }
+
+
+_TINY = _hybrid(d_model=16, heads=2, layers=1, qubits=4)
+_TWIN = {"loader": "identity", "scorer": "dot", "ffn": {"name": "mlp", "hidden": 4}}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": {"model": _TINY},
+    "small": {"model": _hybrid(d_model=32, heads=4, layers=1, qubits=8)},
+    "medium": {"model": _hybrid(d_model=32, heads=4, layers=2, qubits=8)},
+    "classical": {"model": _TINY | _TWIN},
+}

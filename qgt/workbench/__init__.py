@@ -1,0 +1,1 @@
+"""Reading data, training, run folders and the command line. The core never imports this."""

@@ -1,0 +1,54 @@
+"""The `qgt` command. Each subcommand is a module of `commands` that imports torch only when run."""
+
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from qgt.errors import QgtError
+from qgt.workbench import terminal
+from qgt.workbench.commands.evaluate import evaluate
+from qgt.workbench.commands.generate import generate
+from qgt.workbench.commands.plugins import plugins
+from qgt.workbench.commands.train import train
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+_app.command()(train)
+_app.command()(evaluate)
+_app.command()(generate)
+_app.command()(plugins)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.show(f"qgt {metadata.version('qgt')}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train and use hybrid quantum-classical Transformers. Start with: qgt train"""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0, or with 2 after a mistake that the user can mend."""
+    try:
+        with terminal.messages():
+            _app(arguments, prog_name="qgt")
+    except (QgtError, OSError) as error:
+        terminal.say(f"Error: {error}", "red")
+        sys.exit(2)

@@ -1,0 +1,36 @@
+"""`qgt evaluate`."""
+
+from typing import Annotated
+
+import typer
+
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+from qgt.workbench.commands.results import show_result
+
+__all__ = ["evaluate"]
+
+
+def evaluate(
+    run: flags.RunFolder,
+    data: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Score all of this text file instead.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Score only the first N examples.")
+    ] = None,
+    backend: flags.Backend = None,
+    shots: flags.Shots = None,
+    settings: flags.Settings = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Score a trained run on its test split."""
+    overrides = flags.overrides(settings, backend, shots, data)
+    with terminal.progress_bar() as monitor:
+        from qgt.workbench import experiment
+
+        result = experiment.evaluate(run, overrides, limit=limit, monitor=monitor)
+    if as_json:
+        terminal.show_json(result)
+    else:
+        show_result(result)

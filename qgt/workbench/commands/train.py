@@ -1,0 +1,53 @@
+"""`qgt train`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qgt.config import read_config
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+from qgt.workbench.commands.results import show_result
+
+__all__ = ["train"]
+
+
+def train(
+    source: Annotated[
+        str, typer.Argument(metavar="[PRESET|FILE.toml]", help="A preset or a config file.")
+    ] = "tiny",
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|PATH", help="A data set or a text file. By default, markov."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Where to save. By default, a new folder in runs/."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the run that is in --out.")
+    ] = False,
+    backend: flags.Backend = None,
+    shots: flags.Shots = None,
+    settings: flags.Settings = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Train a model, test it and save it in a run folder."""
+    config = read_config(source, flags.overrides(settings, backend, shots, data))
+    with terminal.progress_bar() as monitor:
+        from qgt.workbench import experiment
+
+        result = experiment.train(config, out, overwrite=overwrite, monitor=monitor)
+    if as_json:
+        terminal.show_json(result)
+        return
+    terminal.say("")
+    show_result(result)
+    terminal.show(
+        f"Stopped by train.{result['stopped_by']} after {result['steps']:,} steps and "
+        f"{result['seconds']:.0f} s; kept the weights of step {result['best_step']:,}.\n"
+        f"Saved in {result['run']}, with the plot loss.png.\n"
+        f"Next: qgt generate {shlex.quote(result['run'])}"
+    )

@@ -1,0 +1,110 @@
+"""Whole jobs: train a config into a run folder, and evaluate a run. Results are plain JSON data."""
+
+import functools
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from qgt.config import Config
+from qgt.dataset import Examples, Score
+from qgt.execution import Bill
+from qgt.model import emulated, quantum_parameters
+from qgt.workbench.building import build_model, resolve
+from qgt.workbench.data import fingerprint, is_named, load_splits, resolve_data
+from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.plots import loss_plot
+from qgt.workbench.runs import Run, claim, open_run, save_run
+from qgt.workbench.scoring import score
+from qgt.workbench.text import text_examples
+from qgt.workbench.training import fit
+
+__all__ = ["evaluate", "train"]
+
+
+def train(
+    config: Config, out: Path | None = None, *, overwrite: bool = False, monitor: Monitor = SILENT
+) -> dict[str, Any]:
+    """Train, test and save a model. The result's bill covers validation and testing too."""
+    start, config = time.perf_counter(), resolve(config)
+    splits, source = load_splits(config), Path(config.data.source)
+    torch.manual_seed(config.train.seed)
+    model = build_model(config, splits.vocabulary)
+    run = Run(config, splits.vocabulary, model, config.data.source, fingerprint(splits.test))
+    quantum = sum(p.numel() for p in quantum_parameters(model))
+    classical = sum(p.numel() for p in model.parameters()) - quantum
+
+    with claim(out, f"{config.preset}-{source.stem}", overwrite=overwrite) as folder:
+        sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
+        monitor.note(f"Data {source.name}: {sizes} examples; vocabulary {len(run.vocabulary):,}.")
+        for note in splits.notes:
+            monitor.note(note)
+        monitor.note(
+            f"Model {config.preset}: {classical:,} classical and {quantum:,} circuit parameters."
+        )
+        with Bill() as bill:
+            history = fit(model, splits, config.train, monitor)
+            test = _test(run, splits.test, monitor)
+        result = _result(run, test, splits.bayes, splits.sizes(), bill) | {
+            "parameters": {"classical": classical, "quantum": quantum},
+            "steps": history.steps,
+            "best_step": history.best_step,
+            "stopped_by": history.stopped_by,
+            "seconds": time.perf_counter() - start,
+        }
+        curves = {"history": {"train": history.train, "valid": history.valid}}
+        extras = {
+            "metrics.json": json.dumps(result | curves, indent=2).encode(),
+            "loss.png": loss_plot(history, f"{config.preset} on {source.name}", splits.bayes),
+        }
+        save_run(folder, run, extras)
+    return {"run": str(folder), **result}
+
+
+def evaluate(
+    folder: Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    limit: int | None = None,
+    monitor: Monitor = SILENT,
+) -> dict[str, Any]:
+    """Score a run on its test split, or on all of another file that `data.source` names.
+
+    `limit` keeps only that many of the first examples.
+    """
+    run = open_run(folder, overrides)
+    data = resolve_data(run.config.data)
+    if is_named(data) or data.source == run.source:
+        splits = load_splits(run.config, run.vocabulary)
+        examples, bayes, sizes, notes = splits.test, splits.bayes, splits.sizes(), splits.notes
+        if fingerprint(examples) != run.test_fingerprint:
+            notes += ("This is not the test split that the run was scored on after training.",)
+    else:
+        examples, notes = text_examples(data, run.config.model.context, run.vocabulary)
+        bayes, sizes = None, {"train": 0, "valid": 0}
+    for note in notes:
+        monitor.note(note)
+    examples = Examples(examples.inputs[:limit], examples.targets[:limit])
+    with Bill() as bill:
+        test = _test(run, examples, monitor)
+    return {"run": str(folder), **_result(run, test, bayes, sizes | {"test": len(examples)}, bill)}
+
+
+def _test(run: Run, examples: Examples, monitor: Monitor) -> Score:
+    torch.manual_seed(run.config.train.seed)  # so that evaluation repeats training's shots
+    return score(run.model, examples, functools.partial(monitor.progress, "Testing"))
+
+
+def _result(
+    run: Run, test: Score, bayes: Score | None, sizes: dict[str, int], bill: Bill
+) -> dict[str, Any]:
+    return {
+        "test": test.as_dict(),
+        "bayes": bayes.as_dict() if bayes else None,
+        "examples": sizes,
+        "bill": bill.as_dict(),
+        "emulated": emulated(run.model),
+    }

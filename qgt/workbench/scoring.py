@@ -1,0 +1,51 @@
+"""The loss that training lowers, and a model's score on a split."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from qgt.dataset import Examples, Score
+from qgt.errors import QgtError
+
+__all__ = ["DivergenceError", "finite", "predict", "score"]
+
+_TOKENS_PER_BATCH = 2048
+
+
+class DivergenceError(QgtError):
+    """A loss that is no longer a finite number."""
+
+
+def finite(loss: Tensor) -> float:
+    """Return a loss as a number, or refuse it if it is infinite or NaN."""
+    if not math.isfinite(value := loss.item()):
+        raise DivergenceError(
+            f"The loss is {value}: the model has diverged. Lower train.lr and train.quantum_lr."
+        )
+    return value
+
+
+def predict(model: nn.Module, examples: Examples, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the logits (predictions, choices) and the targets (predictions,) of some rows."""
+    device = next(model.parameters()).device
+    logits = model(examples.inputs[rows].to(device))
+    return logits.flatten(0, -2), examples.targets[rows].to(device).flatten()
+
+
+def score(
+    model: nn.Module, examples: Examples, report: Callable[[int, int], None] | None = None
+) -> Score:
+    """Score every prediction of a split. `report` hears the examples done and their total."""
+    model.eval()
+    loss, right = 0.0, 0
+    size = max(1, _TOKENS_PER_BATCH // examples.inputs.shape[1])
+    with torch.no_grad():
+        for rows in torch.arange(len(examples)).split(size):
+            logits, targets = predict(model, examples, rows)
+            loss += finite(nn.functional.cross_entropy(logits, targets, reduction="sum"))
+            right += int((logits.argmax(-1) == targets).sum())
+            if report:
+                report(int(rows[-1]) + 1, len(examples))
+    return Score(loss / examples.targets.numel(), right / examples.targets.numel())

@@ -1,0 +1,99 @@
+"""What the command line shows: results on stdout, all else on stderr, and users' text as text."""
+
+import contextlib
+import json
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from qgt.workbench.monitor import Monitor
+
+__all__ = ["messages", "progress_bar", "say", "show", "show_json", "show_table"]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STDERR = Console(stderr=True, soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str, style: str = "") -> None:
+    """Write a message to stderr, above the progress bar if there is one."""
+    _STDERR.print(Text(_printable(message), style))
+
+
+def show(text: str) -> None:
+    """Write text to stdout, with escapes for control characters and what it cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_json(value: Any) -> None:
+    """Write one JSON value to stdout."""
+    print(json.dumps(value, indent=2))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool) -> None:
+    """Write a table to stdout. With `numbers`, columns after the first align right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if numbers and index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console().print(table)
+
+
+class _Bar(Monitor):
+    def __init__(self, bar: progress.Progress) -> None:
+        self._bar, self._task = bar, bar.add_task("Starting", total=None)
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        if done == 1:
+            self._bar.reset(self._task, total=total)
+        self._bar.update(self._task, description=label, completed=done, total=total)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Monitor]:
+    """Give a monitor that prints notes and, if stderr is a terminal, draws a bar."""
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=_STDERR,
+        transient=True,
+        refresh_per_second=4,
+        disable=not _STDERR.is_terminal,
+    ) as bar:
+        yield _Bar(bar)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), "yellow")
+
+
+@contextlib.contextmanager
+def messages() -> Iterator[None]:
+    """Show qgt's log and Python's warnings as plain lines."""
+    logger, handler = logging.getLogger("qgt"), _Handler()
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", "yellow")
+            yield
+    finally:
+        logger.removeHandler(handler)
