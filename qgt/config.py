@@ -31,10 +31,6 @@ _FOR_ANY_BACKEND = ("shots", "gradient")
 _CLEARABLE = {"backend.shots", "backend.gradient", "data.stride", "train.steps", "train.quantum_lr"}
 
 
-def _slot(name: str) -> Any:
-    return attrs.field(factory=lambda: {"name": name})
-
-
 @attrs.frozen
 class ModelConfig:
     """The sizes of the Transformer, and for each slot a table of `name` and options."""
@@ -43,13 +39,13 @@ class ModelConfig:
     heads: int = attrs.field(default=2, validator=within(1))
     layers: int = attrs.field(default=1, validator=within(1))
     context: int = attrs.field(default=8, validator=within(1))
-    loader: Table = _slot("amplitude")
-    projection: Table = _slot("linear")
-    scorer: Table = _slot("dot")
-    selector: Table = _slot("dense")
-    combiner: Table = _slot("softmax")
-    ffn: Table = _slot("mlp")
-    mixer: Table = _slot("attention")
+    loader: Table = attrs.Factory(lambda: {"name": "amplitude"})
+    projection: Table = attrs.Factory(lambda: {"name": "linear"})
+    scorer: Table = attrs.Factory(lambda: {"name": "dot"})
+    selector: Table = attrs.Factory(lambda: {"name": "dense"})
+    combiner: Table = attrs.Factory(lambda: {"name": "softmax"})
+    ffn: Table = attrs.Factory(lambda: {"name": "mlp"})
+    mixer: Table = attrs.Factory(lambda: {"name": "attention"})
 
 
 @attrs.frozen
@@ -226,13 +222,17 @@ def _merge(base: Table, layer: Table, prefix: str = "", *, drop: bool = True) ->
     for key, new in layer.items():
         old, where = base.get(key), f"{prefix}{key}"
         if isinstance(old, dict) and isinstance(new, dict):
-            if drop and where in _CHOICES and new.get("name", old["name"]) != old["name"]:
+            if drop and where in _CHOICES and _changes("name", old, new):
                 old = {k: old[k] for k in _FOR_ANY_BACKEND if where == "backend" and k in old}
-            if drop and where == "data" and new.get("source", old["source"]) != old["source"]:
+            if drop and where == "data" and _changes("source", old, new):
                 old = old | {"options": {}}
             new = _merge(old, new, f"{where}.", drop=drop)
         merged[key] = new
     return merged
+
+
+def _changes(key: str, old: Table, new: Table) -> bool:
+    return key in new and new[key] != old.get(key)
 
 
 def _without_none(table: Table) -> Table:

@@ -16,7 +16,7 @@ __all__ = ["train"]
 
 def train(
     source: Annotated[
-        str, typer.Argument(metavar="[PRESET|FILE.toml]", help="A preset or a config file.")
+        str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset or a config file.")
     ] = "tiny",
     data: Annotated[
         str | None,

@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+import qgt
+from qgt.workbench.runs import RunError
+
+QUICK = ["train", "classical", "--set", "train.steps=2", "--set", "data.options.valid=8"]
+
+
+def test_a_run_of_format_1_still_scores_as_it_did(cli, sample):
+    saved = json.loads((sample / "metrics.json").read_text())
+    assert cli.json("evaluate", sample)["test"] == pytest.approx(saved["test"], rel=1e-4)
+
+
+def test_load_gives_the_trained_model_and_leaves_the_generator_alone(sample):
+    state = torch.get_rng_state()
+    model = qgt.load(sample)
+    assert torch.equal(state, torch.get_rng_state())
+    ids = torch.arange(32).reshape(4, 8)
+    assert not model.training
+    assert torch.equal(model(ids).argmax(-1), (5 * ids + 3) % 32)
+
+
+def test_load_takes_overrides(sample):
+    with qgt.Bill() as bill:
+        qgt.load(sample, backend={"shots": 10})(torch.tensor([[1, 2]]))
+    assert bill.as_dict()["shots"] > 0
+
+
+@pytest.mark.parametrize(
+    "name", ["run.json", "config.toml", "vocabulary.json", "weights.safetensors"]
+)
+def test_a_truncated_or_missing_file_is_named(cli, sample, name):
+    (sample / name).write_bytes((sample / name).read_bytes()[:12])
+    assert name in cli.error("evaluate", sample)
+    (sample / name).unlink()
+    assert name in cli.error("evaluate", sample)
+
+
+def test_a_newer_format_is_refused(sample):
+    (sample / "run.json").write_text('{"format": 2}')
+    with pytest.raises(RunError, match="Upgrade"):
+        qgt.load(sample)
+
+
+def test_overrides_must_fit_the_weights(sample):
+    with pytest.raises(RunError, match="do not fit"):
+        qgt.load(sample, model={"d_model": 32})
+
+
+def test_a_run_is_replaced_only_when_asked(cli, sample):
+    weights = (sample / "weights.safetensors").read_bytes()
+    assert "--overwrite" in cli.error(*QUICK, "--out", sample)
+    cli.error(*QUICK, "--out", sample, "--overwrite", "--set", "train.lr=1e30")
+    assert (sample / "weights.safetensors").read_bytes() == weights
+    cli(*QUICK, "--out", sample, "--overwrite")
+    assert (sample / "weights.safetensors").read_bytes() != weights
+
+
+def test_other_files_are_never_replaced(cli):
+    Path("config.toml").write_text("mine")
+    assert "other files" in cli.error(*QUICK, "--out", ".", "--overwrite")
+    assert "Cannot write" in cli.error(*QUICK, "--out", "config.toml", "--overwrite")
+    assert Path("config.toml").read_text() == "mine"
+
+
+def test_each_run_gets_a_new_folder_and_a_failed_one_leaves_none(cli):
+    cli.error(*QUICK, "--set", "train.lr=1e30")
+    assert [Path(cli.json(*QUICK)["run"]).name for _ in range(2)] == [
+        "classical-markov",
+        "classical-markov-2",
+    ]
+
+
+def test_a_runs_config_repeats_it_and_another_seed_does_not(cli):
+    cli(*QUICK, "--out", "a")
+    cli("train", "a/config.toml", "--out", "b")
+    cli("train", "a/config.toml", "--out", "c", "--set", "train.seed=1")
+    a, b, c = (Path(run, "weights.safetensors").read_bytes() for run in "abc")
+    assert a == b != c
+    assert json.loads(Path("a/run.json").read_text())["versions"]["torch"] == torch.__version__
