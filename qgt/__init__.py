@@ -1,0 +1,59 @@
+"""Hybrid quantum-classical Transformers that run real circuits and say what they cost.
+
+Names are imported on first use, so that `import qgt` is quick. Plugin authors find the rest in
+`qgt.circuit`, `qgt.execution` and `qgt.model`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qgt.circuit import Circuit, Input, Weight, ops
+    from qgt.errors import QgtError
+    from qgt.execution import Backend, Bill, Expectations, Probabilities, Statevector, run
+    from qgt.model import Attention, Block, Encoded, Transformer
+    from qgt.registry import Registry, hookimpl, register
+    from qgt.workbench.runs import load
+
+__all__ = [
+    "Attention",
+    "Backend",
+    "Bill",
+    "Block",
+    "Circuit",
+    "Encoded",
+    "Expectations",
+    "Input",
+    "Probabilities",
+    "QgtError",
+    "Registry",
+    "Statevector",
+    "Transformer",
+    "Weight",
+    "hookimpl",
+    "load",
+    "ops",
+    "register",
+    "run",
+]
+
+_HOMES = {
+    "qgt.circuit": ("Circuit", "Input", "Weight", "ops"),
+    "qgt.errors": ("QgtError",),
+    "qgt.execution": ("Backend", "Bill", "Expectations", "Probabilities", "Statevector", "run"),
+    "qgt.model": ("Attention", "Block", "Encoded", "Transformer"),
+    "qgt.registry": ("Registry", "hookimpl", "register"),
+    "qgt.workbench.runs": ("load",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(importlib.import_module(module), name)
+            return value
+    raise AttributeError(f"module 'qgt' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

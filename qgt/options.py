@@ -128,5 +128,6 @@ for _kind in (*_WORDS, types.NoneType):
 _CONVERTER.register_structure_hook_func(_is_union, _first_arm)
 _CONVERTER.register_structure_hook_func(lambda kind: get_origin(kind) in (tuple, list), _items)
 _CONVERTER.register_structure_hook_func(
-    lambda kind: get_origin(kind) in (dict, Mapping), lambda value, _: dict(_exactly(value, Mapping))
+    lambda kind: get_origin(kind) in (dict, Mapping),
+    lambda value, _: dict(_exactly(value, Mapping)),
 )

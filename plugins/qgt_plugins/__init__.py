@@ -1,0 +1,46 @@
+"""The built-in components, data sets and presets. They register as any other plugin does."""
+
+import qgt
+from qgt_plugins.presets import PRESETS
+
+_BUILT_IN = {
+    "loader": {
+        "amplitude": "loaders.amplitude:AmplitudeLoader",
+        "angle": "loaders.angle:AngleLoader",
+        "identity": "loaders.identity:IdentityLoader",
+    },
+    "projection": {
+        "linear": "projections.linear:LinearProjection",
+    },
+    "scorer": {
+        "dot": "scorers.dot:DotScorer",
+        "hadamard": "scorers.hadamard:HadamardScorer",
+    },
+    "selector": {
+        "dense": "selectors.dense:DenseSelector",
+        "topk": "selectors.topk:TopKSelector",
+    },
+    "combiner": {
+        "softmax": "combiners.softmax:SoftmaxCombiner",
+    },
+    "ffn": {
+        "ansatz": "ffns.ansatz:AnsatzFFN",
+        "mlp": "ffns.mlp:MLP",
+    },
+    "mixer": {
+        "attention": "mixers.attention:AttentionMixer",
+    },
+    "dataset": {
+        "markov": "datasets.markov:Markov",
+    },
+}
+
+
+@qgt.hookimpl
+def qgt_register(registry: qgt.Registry) -> None:
+    """Register everything by its import path, so that nothing loads before it is used."""
+    for slot, targets in _BUILT_IN.items():
+        for name, target in targets.items():
+            registry.add(slot, name, f"{__name__}.{target}")
+    for name, preset in PRESETS.items():
+        registry.add("preset", name, preset)

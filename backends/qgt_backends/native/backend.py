@@ -1,0 +1,67 @@
+"""The native backend: its capabilities, and the bridge between torch and the kernel."""
+
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt import Backend, Statevector
+from qgt.circuit import BASIS
+from qgt.execution import Capabilities, Job, first_order, sample
+from qgt.options import within
+from qgt_backends.native.launch import Launch
+from qgt_backends.native.planner import plan
+
+_BEYOND_BASIS = {"CZ", "CCX", "SWAP", "Prepare", "Unprepare", "controlled", "multiplexed"}
+
+
+@attrs.frozen
+class NativeBackend(Backend):
+    """A compiled state-vector simulator with adjoint gradients.
+
+    Attributes:
+        memory_gib: The most memory for states, and for one result. More is refused.
+    """
+
+    memory_gib: float = attrs.field(default=4.0, validator=within(0, exclusive=True))
+
+    capabilities: ClassVar[Capabilities] = Capabilities(
+        operations=BASIS | _BEYOND_BASIS,
+        measurements={"Statevector", "Probabilities", "Expectations"},
+        flags=True,
+        shots=True,
+        seeding=True,
+        gradients=("adjoint",),
+    )
+
+    def execute(self, job: Job) -> Tensor:
+        state, bindings = isinstance(job.measurement, Statevector), job.bindings
+        launch = Launch(
+            plan(job.circuit, job.measurement),
+            bindings,
+            job.measurement.size(job.circuit.qubits) * (2 if state else 1),
+            int(self.memory_gib * 2**30),
+            differentiate=job.gradient is not None,
+        )
+        if job.gradient is None:
+            result = torch.from_numpy(launch.forward())
+        else:
+            result = _Adjoint.apply(launch, bindings.weights, *bindings.inputs)  # type: ignore[no-untyped-call]
+        if state:
+            return torch.view_as_complex(result.unflatten(-1, (-1, 2)))
+        return result if job.shots is None else sample(result, job.shots, job.seed)
+
+
+class _Adjoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, launch: Launch, *groups: Tensor) -> Tensor:
+        ctx.launch, ctx.device = launch, groups[0].device
+        return torch.from_numpy(launch.forward())
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        parts = ctx.launch.backward(np.array(upstream.numpy(force=True), order="C"))
+        return None, *(torch.from_numpy(part).to(ctx.device) for part in parts)

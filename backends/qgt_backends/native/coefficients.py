@@ -1,0 +1,126 @@
+"""Compiled: a tile's gate matrices and amplitudes from its parameters, and the way back."""
+
+import math
+from typing import Any
+
+from numba import njit
+
+from qgt_backends.native import packs as p
+from qgt_backends.native.program import FIXED, MATRIX
+
+helper: Any = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
+"""Compiles a function that only the kernel calls."""
+
+_PI = (3.140625, 9.67502593994140625e-4, 1.509957990978376432e-7)  # Sums to pi.
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
+
+
+@helper
+def _cos_sin(x: Any) -> Any:
+    """Reduce to [-pi/2, pi/2], where eleven Taylor terms reach double precision."""
+    cosine = sine = p.number(x, 0.0, 0.0)
+    sign = cosine + 1.0
+    while p.exceeds(x, 1.6):
+        turns = p.rint(x * (1 / math.pi))
+        for part in _PI:
+            x = p.madd(turns, -part, x)
+        odd = turns - p.rint(turns * 0.5) * 2.0
+        sign = sign * p.madd(odd * odd, -2.0, 1.0)
+    square = x * x
+    for k in range(len(_SINE)):
+        cosine, sine = p.madd(cosine, square, _COSINE[k]), p.madd(sine, square, _SINE[k])
+    return cosine * sign, sine * x * sign
+
+
+@helper
+def product(a: Any, b: Any) -> Any:
+    """Multiply two 2x2 matrices, each four packs by columns."""
+    return (
+        p.madd(a[0], b[0], a[2] * b[1]),
+        p.madd(a[1], b[0], a[3] * b[1]),
+        p.madd(a[0], b[2], a[2] * b[3]),
+        p.madd(a[1], b[2], a[3] * b[3]),
+    )
+
+
+@helper
+def adjoint(m: Any) -> Any:
+    """Return the conjugate transpose of the matrix at a pointer."""
+    return p.conj(m[0]), p.conj(m[2]), p.conj(m[1]), p.conj(m[3])
+
+
+@helper
+def fill(
+    recipe: Any, terms: Any, constants: Any, table: Any, data: Any, starts: Any, lanes: int
+) -> None:
+    """Compute a recipe's coefficients for the rows that `starts` points at."""
+    out, memo, like = p.at(table, recipe.slot), p.at(table, recipe.memo), table[0]
+    zero = p.number(p.real(like), 0.0, 0.0)
+    largest = zero
+    for i in range(recipe.count):
+        term = terms[recipe.first + i]
+        value = zero + term.scale
+        if term.group != FIXED:
+            value = value * p.gather(like, data, p.at(starts, term.group * lanes), term.column)
+        if recipe.kind != MATRIX:
+            out[i], largest = p.number(like, value, 0.0), p.larger(largest, value)
+            continue
+        gate, c = p.at(memo, 4 * i), p.at(constants, 2 * term.matrices)
+        for k in range(4):
+            gate[k] = p.number(like, c[2 * k], c[2 * k + 1])
+        if term.group != FIXED:
+            cosine, sine = _cos_sin(value * term.rate)
+            for k in range(4):
+                part = p.madd(p.number(like, c[2 * k + 8], c[2 * k + 9]), cosine, gate[k])
+                gate[k] = p.madd(p.number(like, c[2 * k + 16], c[2 * k + 17]), sine, part)
+        total = product(gate, out) if i else (gate[0], gate[1], gate[2], gate[3])
+        out[0], out[1], out[2], out[3] = total
+    if recipe.kind != MATRIX:
+        empty, squares = p.is_zero(largest), zero
+        largest, out[0] = largest + empty, out[0] + empty
+        for i in range(recipe.count):
+            out[i] = out[i] / largest
+            squares = p.madd(p.real(out[i]), p.real(out[i]), squares)
+        inverse = 1.0 / p.sqrt(squares)
+        for i in range(recipe.count):
+            out[i] = out[i] * inverse
+        memo[0] = p.number(like, (1.0 - empty) * inverse / largest, 0.0)
+
+
+@helper
+def drain(
+    recipe: Any,
+    terms: Any,
+    constants: Any,
+    table: Any,
+    pulls: Any,
+    gradient: Any,
+    starts: Any,
+    lanes: int,
+) -> None:
+    """Turn the gradients summed for a recipe's coefficients into its parameters', and zero them."""
+    out, memo, pull = p.at(table, recipe.slot), p.at(table, recipe.memo), p.at(pulls, recipe.slot)
+    zero = p.number(out[0], 0.0, 0.0)
+    along, turn = p.real(zero), (zero, zero, zero, zero)
+    if recipe.kind == MATRIX:
+        turn = product((pull[0], pull[1], pull[2], pull[3]), adjoint(out))
+    else:
+        for i in range(recipe.count):
+            along = p.madd(p.real(pull[i]), p.real(out[i]), along)
+    for i in range(recipe.count - 1, -1, -1):
+        term = terms[recipe.first + i]
+        if term.group != FIXED:
+            if recipe.kind == MATRIX:
+                c, total = p.at(constants, 2 * term.matrices + 24), zero
+                for k in range(4):
+                    total = p.madd(p.conj(turn[k]), p.number(zero, c[2 * k], c[2 * k + 1]), total)
+                slope = p.real(total)
+            else:
+                slope = (p.real(pull[i]) - along * p.real(out[i])) * p.real(memo[0])
+            p.scatter(slope * term.scale, gradient, p.at(starts, term.group * lanes), term.column)
+        if recipe.kind == MATRIX and i:
+            gate = p.at(memo, 4 * i)
+            turn = product(product(adjoint(gate), turn), (gate[0], gate[1], gate[2], gate[3]))
+    for i in range(4 if recipe.kind == MATRIX else recipe.count):
+        pull[i] = zero

@@ -1,0 +1,183 @@
+"""Compiled: each instruction on a tile's state `psi`, forwards and backwards.
+
+The backward pass is the adjoint method. It undoes each instruction on `psi` and on `lam`, the
+gradient with respect to the state, and sums the gradients of the coefficients into `pull`. No
+intermediate state is kept but those that a projection leaves behind.
+"""
+
+from typing import Any
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from qgt_backends.native import packs as p
+from qgt_backends.native.coefficients import adjoint, helper
+from qgt_backends.native.program import COPY, GATE, GROW, MEAN, SCALE, SHRINK
+
+
+@helper
+def _gate(psi: Any, m: Any, here: int, mask: int, count: int, walk: Any) -> None:
+    for i in range(1, count + 1):
+        x, y = psi[here], psi[here ^ mask]
+        psi[here], psi[here ^ mask] = p.madd(m[0], x, m[2] * y), p.madd(m[1], x, m[3] * y)
+        here ^= walk[trailing_zeros(i)]
+
+
+@helper
+def _ungate(
+    psi: Any, lam: Any, m: Any, pull: Any, here: int, mask: int, count: int, walk: Any
+) -> None:
+    d0, d1, d2, d3 = pull[0], pull[1], pull[2], pull[3]
+    for i in range(1, count + 1):
+        there = here ^ mask
+        x, y, u, v = psi[here], psi[there], lam[here], lam[there]
+        x, y = p.madd(m[0], x, m[2] * y), p.madd(m[1], x, m[3] * y)
+        psi[here], psi[there] = x, y
+        lam[here], lam[there] = p.madd(m[0], u, m[2] * v), p.madd(m[1], u, m[3] * v)
+        d0, d1 = p.madd(u, p.conj(x), d0), p.madd(v, p.conj(x), d1)
+        d2, d3 = p.madd(u, p.conj(y), d2), p.madd(v, p.conj(y), d3)
+        here ^= walk[trailing_zeros(i)]
+    pull[0], pull[1], pull[2], pull[3] = d0, d1, d2, d3
+
+
+@helper
+def forward(program: Any, steps: Any, table: Any, state: Any) -> None:
+    """Prepare the tile's state."""
+    zero = p.number(table[0], 0.0, 0.0)
+    state[0] = zero + 1.0
+    for n in range(len(program)):
+        op = program[n]
+        if op.kind >= MEAN:
+            break
+        psi, walk, base = p.at(state, op.region), p.at(steps, op.walk), op.base
+        mask, count, size = op.mask, op.count, op.size
+        for branch in range(op.branches):
+            c, here = p.at(table, op.slot + branch * size), base
+            if op.kind == GATE:
+                _gate(psi, (c[0], c[1], c[2], c[3]), base, mask, count, walk)
+            elif op.kind == SCALE:
+                phase = c[0]
+                for i in range(1, count + 1):
+                    psi[here] = psi[here] * phase
+                    here ^= walk[trailing_zeros(i)]
+            elif op.kind == GROW:
+                for i in range(1, count + 1):
+                    x = psi[here]
+                    for k in range(size):
+                        psi[here + k * mask] = c[k] * x
+                    here ^= walk[trailing_zeros(i)]
+            else:
+                rest, inner = p.at(state, op.target + branch * count), p.at(steps, op.size_walk)
+                for i in range(count):
+                    total, there = zero, here
+                    for k in range(size):
+                        total = p.madd(p.conj(c[k]), psi[there], total)
+                        there ^= inner[trailing_zeros(k + 1)]
+                    rest[i] = total
+                    here ^= walk[trailing_zeros(i + 1)]
+            base ^= steps[op.branch_walk + trailing_zeros(branch + 1)]
+
+
+@helper
+def measure(
+    program: Any, steps: Any, constants: Any, state: Any, out: Any, starts: Any, live: Any
+) -> None:
+    """Add the measurement to the rows of `out` that `starts` points at, in the `live` lanes."""
+    zero = p.number(state[0], 0.0, 0.0)
+    for n in range(len(program)):
+        op = program[n]
+        if op.kind < MEAN:
+            continue
+        psi, walk, base, mask = p.at(state, op.region), p.at(steps, op.walk), op.base, op.mask
+        factor = p.number(zero, constants[2 * op.slot], constants[2 * op.slot + 1]) * live
+        for branch in range(op.branches):
+            if op.kind == COPY:
+                p.scatter(p.real(psi[base]) * live, out, starts, 2 * branch)
+                p.scatter(p.imag(psi[base]) * live, out, starts, 2 * branch + 1)
+            else:
+                total, here = zero, base
+                for i in range(1, op.count + 1):
+                    total = total + p.conj(psi[here ^ mask]) * psi[here]
+                    here ^= walk[trailing_zeros(i)]
+                p.scatter(p.real(total * factor), out, starts, op.target + branch)
+            base ^= steps[op.branch_walk + trailing_zeros(branch + 1)]
+
+
+@helper
+def unmeasure(
+    program: Any,
+    steps: Any,
+    constants: Any,
+    state: Any,
+    adjoints: Any,
+    upstream: Any,
+    starts: Any,
+    live: Any,
+) -> None:
+    """Set the state's gradient from the outputs' gradients."""
+    zero, last = p.number(state[0], 0.0, 0.0), program[len(program) - 1]
+    psi, lam = p.at(state, last.region), p.at(adjoints, last.region)
+    for i in range(last.size):
+        lam[i] = zero
+    for n in range(len(program)):
+        op = program[n]
+        if op.kind < MEAN:
+            continue
+        walk, base, mask = p.at(steps, op.walk), op.base, op.mask
+        factor = p.number(zero, constants[2 * op.slot], constants[2 * op.slot + 1]) * live * 2.0
+        for branch in range(op.branches):
+            if op.kind == COPY:
+                re = p.gather(zero, upstream, starts, 2 * branch)
+                im = p.gather(zero, upstream, starts, 2 * branch + 1)
+                lam[base] = p.number(zero, re, im) * live
+            else:
+                pull, here = factor * p.gather(zero, upstream, starts, op.target + branch), base
+                for i in range(1, op.count + 1):
+                    lam[here ^ mask] = p.madd(pull, psi[here], lam[here ^ mask])
+                    here ^= walk[trailing_zeros(i)]
+            base ^= steps[op.branch_walk + trailing_zeros(branch + 1)]
+
+
+@helper
+def backward(program: Any, steps: Any, table: Any, pulls: Any, state: Any, adjoints: Any) -> None:
+    """Undo the instructions, last first, and add each coefficient's gradient to `pulls`."""
+    zero = p.number(table[0], 0.0, 0.0)
+    for n in range(len(program) - 1, -1, -1):
+        op = program[n]
+        if op.kind >= MEAN:
+            continue
+        psi, lam = p.at(state, op.region), p.at(adjoints, op.region)
+        walk, base, mask, count, size = p.at(steps, op.walk), op.base, op.mask, op.count, op.size
+        for branch in range(op.branches):
+            slot, here = op.slot + branch * size, base
+            c, pull = p.at(table, slot), p.at(pulls, slot)
+            if op.kind == GATE and op.varies:
+                _ungate(psi, lam, adjoint(c), pull, base, mask, count, walk)
+            elif op.kind == GATE:
+                _gate(psi, adjoint(c), base, mask, count, walk)
+                _gate(lam, adjoint(c), base, mask, count, walk)
+            elif op.kind == SCALE:
+                phase, total = p.conj(c[0]), pull[0]
+                for i in range(1, count + 1):
+                    x, u = psi[here] * phase, lam[here]
+                    psi[here], lam[here], total = x, u * phase, total + u * p.conj(x)
+                    here ^= walk[trailing_zeros(i)]
+                pull[0] = total
+            elif op.kind == GROW:
+                for i in range(1, count + 1):
+                    x = u = zero
+                    for k in range(size):
+                        x = p.madd(p.conj(c[k]), psi[here + k * mask], x)
+                        u = p.madd(p.conj(c[k]), lam[here + k * mask], u)
+                    for k in range(size):
+                        pull[k] = p.madd(lam[here + k * mask], p.conj(x), pull[k])
+                    psi[here], lam[here] = x, u
+                    here ^= walk[trailing_zeros(i)]
+            elif op.kind == SHRINK:
+                rest, inner = p.at(adjoints, op.target + branch * count), p.at(steps, op.size_walk)
+                for i in range(count):
+                    u, there = rest[i], here
+                    for k in range(size):
+                        lam[there], pull[k] = c[k] * u, p.madd(psi[there], p.conj(u), pull[k])
+                        there ^= inner[trailing_zeros(k + 1)]
+                    here ^= walk[trailing_zeros(i + 1)]
+            base ^= steps[op.branch_walk + trailing_zeros(branch + 1)]

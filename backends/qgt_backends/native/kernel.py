@@ -1,0 +1,105 @@
+"""Compiled: the one entry point, which takes a range of rows through a program tile by tile.
+
+numba dates its disk cache by this file alone: touch it after editing the modules that it calls.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from qgt_backends.native import packs as p
+from qgt_backends.native.coefficients import drain, fill, helper
+from qgt_backends.native.instructions import backward, forward, measure, unmeasure
+from qgt_backends.native.program import ALWAYS
+
+
+@helper
+def _locate(layout: Any, index: Any, distance: int, starts: Any, lanes: int) -> None:
+    """Move `index` on by `distance` rows, and write where each group's data for it starts."""
+    axes = layout.shape[1] - 1
+    for axis in range(axes - 1, -1, -1):
+        index[axis] += distance
+        if index[axis] < layout[0, axis]:
+            break
+        distance, index[axis] = index[axis] // layout[0, axis], index[axis] % layout[0, axis]
+    for group in range(len(layout) - 1):
+        start = layout[group + 1, axes]
+        for axis in range(axes):
+            start += index[axis] * layout[group + 1, axis]
+        starts[group * lanes] = start
+
+
+@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def simulate(
+    program: Any,
+    steps: Any,
+    recipes: Any,
+    terms: Any,
+    constants: Any,
+    coefficients: int,
+    amplitudes: int,
+    data: Any,
+    layout: Any,
+    chosen: Any,
+    first: int,
+    last: int,
+    results: Any,
+    gradient: Any,
+    memory: Any,
+    scratch: Any,
+    like: Any,
+    lanes: int,
+) -> None:
+    """Run rows `first` to `last`: add to `results`, or given a `gradient`, read them as upstream.
+
+    Args:
+        program, steps, recipes, terms, constants: The program's tables.
+        coefficients, amplitudes: How many packs its coefficients and its states take.
+        data: All groups, flat, the weights first. `gradient` is laid out alike, or empty.
+        layout: The batch's shape; then for each group, its strides and its offset in `data`.
+        chosen: The flat positions in the batch of the rows to run; empty for all.
+        results: (rows, numbers a row).
+        memory: Room for the packs, twice over for a gradient, and 64 bytes.
+        scratch: Zeros: 2 (groups + 1) lanes, and one for each axis.
+        like: An array whose record type gives the packs' planes, lanes and dtype.
+    """
+    groups, differentiate = len(layout) - 1, len(gradient) > 0
+    table = p.as_packs(memory, like)
+    state = p.at(table, coefficients)
+    pulls, adjoints = p.at(state, amplitudes), p.at(state, amplitudes + coefficients)
+    starts, coming = p.at(scratch, 0), p.at(scratch, groups * lanes)
+    outputs, index = p.at(coming, groups * lanes), p.at(coming, (groups + 2) * lanes)
+    order, own = p.at(outputs, lanes), p.at(starts, lanes)  # Group -1 is before `own`.
+    walks, fixed, out = p.at(steps, 0), p.at(constants, 0), p.at(results, 0)
+    zero = p.number(table[0], 0.0, 0.0)
+    for i in range(coefficients if differentiate else 0):
+        pulls[i] = zero
+
+    position = 0
+    for tile in range(first, last + lanes, lanes):
+        changed = -1 if tile == first or tile >= last else 0
+        for lane in range(lanes if tile < last else 0):
+            row = min(tile + lane, last - 1)  # Spare lanes repeat the last row and count as zero.
+            flat = chosen[row] if len(chosen) else row
+            _locate(layout, index, flat - position, p.at(coming, lane), lanes)
+            position, outputs[lane], order[lane] = flat, row * results.shape[1], tile + lane < last
+            for group in range(groups):
+                if coming[group * lanes + lane] != starts[group * lanes + lane]:
+                    changed |= 1 << group % 62
+        for i in range(len(recipes) if differentiate and tile > first else 0):
+            if recipes[i].groups & changed & ~ALWAYS:
+                drain(recipes[i], terms, fixed, table, pulls, p.at(gradient, 0), own, lanes)
+        if tile >= last:
+            break
+        for i in range(groups * lanes):
+            starts[i] = coming[i]
+        for i in range(len(recipes)):
+            if recipes[i].groups & changed:
+                fill(recipes[i], terms, fixed, table, p.at(data, 0), own, lanes)
+        live = p.gather(zero, fixed, order, 0)  # The first two constants are 0 and 1.
+        forward(program, walks, table, state)
+        if differentiate:
+            unmeasure(program, walks, fixed, state, adjoints, out, outputs, live)
+            backward(program, walks, table, pulls, state, adjoints)
+        else:
+            measure(program, walks, fixed, state, out, outputs, live)

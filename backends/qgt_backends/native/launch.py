@@ -1,0 +1,142 @@
+"""Feed a batch to the kernel: lay out its data, keep to the memory budget and share out the rows."""
+
+import decimal
+import functools
+import logging
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from numba.core import event
+
+from qgt.circuit import Bindings
+from qgt.errors import LimitError
+from qgt_backends.native.kernel import simulate
+from qgt_backends.native.planner import Plan
+
+_VECTOR_BYTES = 32
+_WIDE_LIMIT = 2**29  # Past this many bytes for a tile, rows are taken one at a time.
+_CHUNK_WORK = 2**19  # About half a millisecond: less is not worth a thread.
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class Launch:
+    """One batch on one plan. Memory is that of a tile of rows for each thread, not of the batch.
+
+    Rows are split into chunks by the work alone, and the chunks' gradients are added in order,
+    so results do not depend on the number of threads.
+    """
+
+    def __init__(
+        self, plan: Plan, bindings: Bindings, width: int, budget: int, differentiate: bool
+    ) -> None:
+        self.plan, self.rows, self.width, self.budget = plan, bindings.rows, width, budget
+        itemsize, self.planes = bindings.weights.itemsize, 1 if plan.recipes.real else 2
+        self.row_bytes = (plan.recipes.size + plan.amplitudes) * self.planes * itemsize
+        _require(self.row_bytes * (1 + differentiate), budget, "one row of this circuit")
+        _require(self.rows * width * itemsize, budget, f"the result for {self.rows} rows")
+        lanes = _VECTOR_BYTES // itemsize
+        self.lanes = lanes if 2 * lanes * self.row_bytes <= min(_WIDE_LIMIT, budget) else 1
+        groups = [group.numpy(force=True) for group in (bindings.weights, *bindings.inputs)]
+        self.shapes = tuple(group.shape for group in groups)
+        self.data = np.concatenate(groups, axis=None)
+        self.layout = _layout(bindings.shape, self.shapes)
+        where = bindings.where
+        self.chosen = _NO_ROWS if where is None else np.flatnonzero(where.numpy(force=True))
+        tiles = -(-self.rows // self.lanes)
+        copies = max(2, 2**22 // max(1, self.data.size))
+        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, 64))
+
+    def forward(self) -> np.ndarray:
+        """Return the results, (rows, width)."""
+        results = np.zeros((self.rows, self.width), self.data.dtype)
+        self._run(results, np.empty((self.chunks, 0), self.data.dtype))
+        return results
+
+    def backward(self, upstream: np.ndarray) -> list[np.ndarray]:
+        """Return the gradients of the weights and of each group of inputs."""
+        parts = np.zeros((self.chunks, self.data.size), self.data.dtype)
+        if self.data.size:
+            self._run(upstream, parts)
+        total = parts[0] if self.chunks == 1 else parts.sum(0)
+        starts = self.layout[1:, -1].tolist()
+        return [
+            total[start : start + math.prod(shape)].reshape(shape)
+            for start, shape in zip(starts, self.shapes, strict=True)
+        ]
+
+    def _run(self, results: np.ndarray, gradients: np.ndarray) -> None:
+        plan, lanes, chunks = self.plan, self.lanes, self.chunks
+        size = self.row_bytes * lanes * (2 if gradients.size else 1)
+        tiles, like = -(-self.rows // lanes), _like(self.data.dtype, self.planes, lanes)
+        threads = min(torch.get_num_threads(), chunks, self.budget // size)
+
+        def work(thread: int) -> None:
+            memory = np.empty(size + 64, np.uint8)
+            for chunk in range(thread, chunks, threads):
+                simulate(
+                    *plan.tables[self.data.dtype],
+                    plan.recipes.size,
+                    plan.amplitudes,
+                    self.data,
+                    self.layout,
+                    self.chosen,
+                    tiles * chunk // chunks * lanes,
+                    min(tiles * (chunk + 1) // chunks * lanes, self.rows),
+                    results,
+                    gradients[chunk],
+                    memory,
+                    np.zeros(2 * len(self.layout) * lanes + self.layout.shape[1], np.int64),
+                    like,
+                    lanes,
+                )
+
+        if threads == 1:
+            return work(0)
+        with ThreadPoolExecutor(threads - 1) as pool:
+            others = pool.map(work, range(1, threads))
+            work(0)
+            list(others)
+        return None
+
+
+def _require(needed: int, budget: int, what: str) -> None:
+    if needed > budget:
+        raise LimitError(
+            f"The native backend would need {decimal.Decimal(needed) / 2**30:.4g} GiB for {what}, "
+            f"and its budget is {budget / 2**30:.4g} GiB. Use fewer qubits or rows, or raise "
+            "the backend's option memory_gib."
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(batch: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]) -> np.ndarray:
+    rows, offset = [[*batch, 0]], 0
+    for shape in shapes:
+        full = (1,) * (len(batch) + 1 - len(shape)) + shape
+        strides = [math.prod(full[axis + 1 :]) * (full[axis] > 1) for axis in range(len(batch))]
+        rows.append([*strides, offset])
+        offset += math.prod(shape)
+    return np.array(rows, np.int64)
+
+
+@functools.cache
+def _like(dtype: np.dtype, planes: int, lanes: int) -> np.ndarray:
+    return np.empty(0, [("pack", dtype, (planes, lanes))])
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is simulate:
+            logging.getLogger("qgt").warning(
+                "Compiling the native simulator for this kind of circuit and precision. "
+                "It takes some seconds, once; later runs load it from disk."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

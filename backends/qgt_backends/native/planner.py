@@ -1,0 +1,259 @@
+"""Planning: turn a circuit and a measurement into the kernel's instructions, once.
+
+- One-qubit gates wait, fused, until another operation needs their qubit.
+- A qubit joins the state when it is first needed, and a flag leaves it after its last use.
+- CX and SWAP move no data. They change the *frame*, which gives for each qubit the address bits
+  that flip when it does.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+
+import attrs
+import numpy as np
+
+from qgt import Circuit, Expectations, Probabilities, Statevector, ops
+from qgt.circuit import GATES, Operation, Parameter, Symbol
+from qgt.execution import Measurement
+from qgt_backends.native import program as code
+from qgt_backends.native.recipes import Factor, Recipes, factor
+
+_FUSE_ALL_FROM = 6  # On fewer qubits, a gate costs less than refilling shared weights by row.
+_NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to be sized.
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """A program, with the packs that its states take and a measure of its work for a tile."""
+
+    instructions: list[dict[str, int]]
+    steps: list[int]
+    recipes: Recipes
+    amplitudes: int
+    work: int
+
+    @functools.cached_property
+    def tables(self) -> dict[np.dtype, code.Tables]:
+        """The kernel's tables, for each dtype."""
+        fields = code.INSTRUCTION.names or ()
+        rows = [tuple(op.get(field, 0) for field in fields) for op in self.instructions]
+        shared = (
+            np.array(rows, code.INSTRUCTION),
+            np.array(self.steps, np.int64),
+            np.array(self.recipes.recipes, code.RECIPE),
+            np.array(self.recipes.terms, code.TERM),
+        )
+        constants = np.array(self.recipes.constants, complex).view(float)
+        return {np.dtype(t): code.Tables(*shared, constants.astype(t)) for t in ("f4", "f8")}
+
+
+@functools.lru_cache(maxsize=256)
+def plan(circuit: Circuit, measurement: Measurement) -> Plan:
+    """Return the plan for a circuit in the native backend's operations."""
+    planner = _Planner(circuit.qubits, isinstance(measurement, Statevector))
+    last = {q: at for at, op in enumerate(circuit.operations) for q in op.qubits}
+    for position, op in enumerate(circuit.operations):
+        planner.apply(op)
+        if op.name != "Unprepare":
+            planner.drop([q for q in op.qubits if q in measurement.flags and last[q] == position])
+    planner.measure(measurement)
+    work = sum(
+        op["branches"] * op["count"] * (op["size"] if op["kind"] < code.MEAN else 1)
+        for op in planner.instructions
+    )
+    size = planner.region + (1 << len(planner.frame))
+    return Plan(planner.instructions, planner.steps, planner.recipes, size, work)
+
+
+class _Planner:
+    def __init__(self, qubits: int, keep_phase: bool) -> None:
+        self.qubits, self.keep_phase = qubits, keep_phase
+        self.instructions: list[dict[str, int]] = []
+        self.steps: list[int] = []
+        self.recipes = Recipes()
+        self.frame: dict[int, int] = {}
+        self.waiting: dict[int, list[Factor]] = {}
+        self.region = 0
+        self._walks: dict[tuple[int, ...], int] = {}
+
+    def apply(self, op: Operation) -> None:
+        plain = not op.controls and not op.index
+        if op.name == "SWAP":
+            self._swap(op)
+        elif GATES[op.name].amplitudes:
+            self._prepare(op)
+        elif plain and op.targets:
+            self._wait(op.targets[0], factor(op.name, op.parameters))
+        elif op.label == "CX":
+            (control, bit), target = op.controls[0], op.targets[0]
+            self._need(op.qubits)
+            self.frame[control] ^= self.frame[target]
+            if not bit:
+                self.apply(ops.X(target))
+        elif self.keep_phase or not plain:
+            self._need(op.qubits)
+            self._conditional(op)
+
+    def drop(self, flags: list[int]) -> None:
+        self._need([flag for flag in flags if flag in self.waiting])
+        if live := [flag for flag in flags if flag in self.frame]:
+            self._shrink(live, [], [[1.0] + [0.0] * (2 ** len(live) - 1)])
+
+    def measure(self, measurement: Measurement) -> None:
+        if isinstance(measurement, Expectations):
+            words = [{q: c for q, c in enumerate(w) if c != "I"} for w in measurement.paulis]
+            self._need([qubit for word in words for qubit in word])
+            for output, word in enumerate(words):
+                self._mean(word, output)
+            return
+        chances = isinstance(measurement, Probabilities)
+        read = measurement.qubits if isinstance(measurement, Probabilities) else range(self.qubits)
+        self._need(read)
+        kind, size = code.MEAN if chances else code.COPY, 1 << len(self.frame)
+        self._emit(kind, read, self._others(read), slot=self.recipes.constant([1]), size=size)
+
+    def _mean(self, word: dict[int, str], output: int) -> None:
+        """P|x> = i^(Y count) (-1)^(parity of x on Y and Z) |x with X and Y flipped>."""
+        mask = self._address(qubit for qubit, letter in word.items() if letter != "Z")
+        signed = [self.frame[qubit] for qubit, letter in word.items() if letter != "X"]
+        unsigned = self._others([qubit for qubit, letter in word.items() if letter != "X"])
+        even = unsigned + [column ^ signed[0] for column in signed[1:]]
+        phase = 1j ** (list(word.values()).count("Y") % 4)
+        for base, sign in zip([0, *signed[:1]], (1, -1), strict=False):
+            slot, size = self.recipes.constant([phase * sign]), 1 << len(self.frame)
+            self._emit(
+                code.MEAN, [], even, base=base, mask=mask, target=output, slot=slot, size=size
+            )
+
+    def _swap(self, op: Operation) -> None:
+        first, second = op.targets
+        if op.controls:
+            flip = attrs.evolve(op, name="X", targets=[second]).controlled(first)
+            for step in (ops.CX(second, first), flip, ops.CX(second, first)):
+                self.apply(step)
+            return
+        other = {first: second, second: first}
+        self.frame = {other.get(qubit, qubit): bits for qubit, bits in self.frame.items()}
+        self.waiting = {other.get(qubit, qubit): run for qubit, run in self.waiting.items()}
+
+    def _wait(self, qubit: int, item: Factor) -> None:
+        run = self.waiting.setdefault(qubit, [])
+        if isinstance(item, np.ndarray):
+            run.append(item @ run.pop() if run and isinstance(run[-1], np.ndarray) else item)
+            return
+        groups = {other[1].group for other in run if isinstance(other, tuple)}
+        if self.qubits < _FUSE_ALL_FROM and groups - {item[1].group}:
+            self._need([qubit])
+        self.waiting.setdefault(qubit, []).append(item)
+
+    def _need(self, qubits: Iterable[int]) -> None:
+        """Bring qubits into the state, with their waiting gates applied."""
+        for qubit in sorted(set(qubits), key=lambda q: (q not in self.frame, q)):
+            run = self.waiting.pop(qubit, [])
+            if qubit not in self.frame:
+                self._grow([qubit], [], self.recipes.matrices([run or [np.eye(2)]]))
+            elif run:
+                varies = any(isinstance(item, tuple) for item in run)
+                slot, mask = self.recipes.matrices([run]), self.frame[qubit]
+                others = self._others([qubit])
+                self._emit(code.GATE, [], others, mask=mask, slot=slot, size=4, varies=varies)
+
+    def _conditional(self, op: Operation) -> None:
+        """Apply a controlled or multiplexed gate; as a phase if it leaves |0> alone."""
+        base = self._address(qubit for qubit, bit in op.controls if bit)
+        mask = self._address(op.targets)
+        factors, kind = [factor(op.name, branch) for branch in op.branches], code.GATE
+        if op.name in ("Phase", "GlobalPhase"):
+            factors, kind = [factor("GlobalPhase", branch) for branch in op.branches], code.SCALE
+        elif op.name in ("Z", "S", "Sdg", "T", "Tdg"):
+            factors, kind = [np.eye(2) * np.array(GATES[op.name].matrix)[1, 1]], code.SCALE
+        self._emit(
+            kind,
+            op.index,
+            self._others(op.qubits),
+            base=base ^ mask if kind == code.SCALE else base,
+            mask=mask,
+            slot=self.recipes.matrices([[item] for item in factors]),
+            size=4,
+            varies=any(isinstance(p, Symbol) for p in op.parameters),
+        )
+
+    def _prepare(self, op: Operation) -> None:
+        """Lowering leaves only preparations on fresh qubits, and their inverses on final flags."""
+        idle: Sequence[Parameter] = [1.0] + [0.0] * (2 ** len(op.targets) - 1)
+        wanted = tuple(bit for _, bit in op.controls)
+        branches = [
+            branch if bits == wanted else idle
+            for bits in itertools.product((0, 1), repeat=len(wanted))
+            for branch in op.branches
+        ]
+        index = op.qubits[: -len(op.targets)]
+        self._need(index if op.name == "Prepare" else op.qubits)
+        if op.name == "Prepare":
+            self._grow(op.targets, index, self.recipes.units(branches))
+        else:
+            self._shrink(op.targets, index, branches)
+
+    def _grow(self, qubits: Sequence[int], index: Sequence[int], slot: int) -> None:
+        stride, size = 1 << len(self.frame), 1 << len(qubits)
+        self._emit(code.GROW, index, self._others(index), mask=stride, slot=slot, size=size)
+        self.frame |= {qubit: stride << place for place, qubit in enumerate(reversed(qubits))}
+
+    def _shrink(
+        self, qubits: Sequence[int], index: Sequence[int], branches: Sequence[Sequence[Parameter]]
+    ) -> None:
+        rest = sorted(self.frame.keys() - {*qubits, *index}, key=self.frame.__getitem__)
+        target = self.region + (1 << len(self.frame))
+        self._emit(
+            code.SHRINK,
+            index,
+            [self.frame[qubit] for qubit in rest],
+            target=target,
+            slot=self.recipes.units(branches),
+            size=1 << len(qubits),
+            size_walk=self._walk([self.frame[qubit] for qubit in reversed(qubits)]),
+        )
+        self.frame = {qubit: 1 << place for place, qubit in enumerate([*rest, *reversed(index)])}
+        self.region = target
+
+    def _emit(self, kind: int, index: Sequence[int], span: list[int], **fields: int) -> None:
+        """Add an instruction with a branch for each value of `index`, walking over `span`."""
+        if kind != code.SHRINK and len(span) < _NEVER_RUN:
+            span = _echelon(span)
+        self.instructions.append(
+            {
+                "kind": kind,
+                "region": self.region,
+                "branches": 1 << len(index),
+                "branch_walk": self._walk([self.frame[qubit] for qubit in reversed(index)]),
+                "count": 1 << len(span),
+                "walk": self._walk(span),
+                **fields,
+            }
+        )
+
+    def _walk(self, columns: list[int]) -> int:
+        """Return the steps that count in binary over `columns`, the first least significant."""
+        key = tuple(columns[:_NEVER_RUN])
+        if key not in self._walks:
+            self._walks[key] = len(self.steps)
+            self.steps += [*itertools.accumulate(key, operator.xor), 0]
+        return self._walks[key]
+
+    def _others(self, qubits: Sequence[int]) -> list[int]:
+        return [column for qubit, column in self.frame.items() if qubit not in qubits]
+
+    def _address(self, qubits: Iterable[int]) -> int:
+        return functools.reduce(operator.xor, (self.frame[qubit] for qubit in qubits), 0)
+
+
+def _echelon(columns: list[int]) -> list[int]:
+    """Return the basis of the same span whose walk visits addresses in rising order."""
+    basis: list[int] = []
+    for column in columns:
+        for vector in basis:
+            column = min(column, column ^ vector)
+        basis = [*(min(vector, vector ^ column) for vector in basis), column]
+    return sorted(basis)

@@ -1,0 +1,1 @@
+"""Combiners: the weighted sum of the values."""

@@ -1,0 +1,1 @@
+"""Loaders: tensors into circuits."""

@@ -1,0 +1,1 @@
+"""Mixers: whole token-mixing sub-layers."""

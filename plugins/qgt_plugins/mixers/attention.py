@@ -1,0 +1,23 @@
+"""Attention as the mixer of a block."""
+
+from typing import Any
+
+from torch import Tensor
+
+from qgt import Attention
+from qgt.model import Mixer, Site
+
+
+class AttentionMixer(Mixer):
+    """Multi-head attention with the layer's loader, projection, scorer, selector and combiner."""
+
+    def __init__(self, site: Site, options: Any) -> None:
+        super().__init__(site, options)
+        slots: dict[str, Any] = {k: v for k, v in site.choices.items() if k not in ("mixer", "ffn")}
+        self.attention = Attention(
+            site.width, site.heads, causal=site.causal, bias=site.bias, backend=site.runner, **slots
+        )
+
+    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+        y: Tensor = self.attention(x, padding_mask)
+        return y

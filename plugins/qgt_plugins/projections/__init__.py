@@ -1,0 +1,1 @@
+"""Projections: the queries, keys, values and output."""

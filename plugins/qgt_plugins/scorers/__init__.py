@@ -1,0 +1,1 @@
+"""Scorers: each query against each key."""

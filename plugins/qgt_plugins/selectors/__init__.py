@@ -1,0 +1,1 @@
+"""Selectors: which keys a query keeps."""

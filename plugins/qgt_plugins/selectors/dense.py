@@ -1,0 +1,12 @@
+"""The selector that drops nothing."""
+
+from torch import Tensor
+
+from qgt.model import Scores, Selector
+
+
+class DenseSelector(Selector):
+    """Keeps every visible key."""
+
+    def forward(self, scores: Scores, visible: Tensor) -> Tensor:
+        return visible

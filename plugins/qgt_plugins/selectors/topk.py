@@ -1,0 +1,21 @@
+"""Classical top-k selection."""
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.model import Scores, Selector
+from qgt.options import within
+
+
+class TopKSelector(Selector):
+    """Scans all visible keys and keeps the `k` highest signed scores. Ties go to the earlier."""
+
+    @attrs.frozen
+    class Options:
+        k: int = attrs.field(default=2, validator=within(1))
+
+    def forward(self, scores: Scores, visible: Tensor) -> Tensor:
+        values = scores.at(visible).detach().masked_fill(~visible, -torch.inf)
+        best = values.argsort(dim=-1, descending=True, stable=True)[..., : self.options.k]
+        return torch.zeros_like(values, dtype=torch.bool).scatter(-1, best, True) & visible

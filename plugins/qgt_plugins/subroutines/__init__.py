@@ -1,0 +1,1 @@
+"""Circuits and arithmetic that several components share."""

@@ -1,0 +1,81 @@
+"""The tensors that give a circuit's symbols their values."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt.circuit.parameters import Parameter, Symbol
+
+
+@attrs.frozen(eq=False)
+class Bindings:
+    """Values for every row of a batch, all of one dtype and on one device.
+
+    Attributes:
+        inputs: One tensor (..., columns) for each group. Leading shapes broadcast to `shape`.
+        weights: The shared weights, (weights,).
+        shape: The shape of the batch.
+        where: Which rows to run, booleans of the batch's shape; None for all.
+    """
+
+    inputs: tuple[Tensor, ...]
+    weights: Tensor
+    shape: tuple[int, ...]
+    where: Tensor | None = None
+
+    @property
+    def groups(self) -> tuple[Tensor, ...]:
+        """The inputs and then the weights, so that `groups[symbol.group]` holds a symbol."""
+        return (*self.inputs, self.weights)
+
+    @property
+    def rows(self) -> int:
+        """How many rows are run."""
+        return math.prod(self.shape) if self.where is None else int(self.where.count_nonzero())
+
+    def gather(self, parameters: Sequence[Parameter]) -> Tensor:
+        """Return the parameters' values, (..., parameters), broadcast no further than needed."""
+        groups, columns, scales, constants = _layout(tuple(parameters))
+        tensors = [self.groups[group] for group in groups]
+        if not tensors:
+            return self.weights.new_tensor(constants)
+        shape = np.broadcast_shapes(*(tensor.shape[:-1] for tensor in tensors))
+        starts = np.cumsum([0, *(tensor.shape[-1] for tensor in tensors)])
+        joined = torch.cat([tensor.expand(*shape, -1) for tensor in tensors], -1)
+        picked = joined[..., torch.as_tensor(starts[columns[0]] + columns[1])]
+        return torch.addcmul(picked.new_tensor(constants), picked, picked.new_tensor(scales))
+
+    def table(self, parameters: Sequence[Parameter]) -> Tensor:
+        """Return the parameters' values in each row that is run, (rows, parameters)."""
+        return self.flatten(self.gather(parameters))
+
+    def flatten(self, tensor: Tensor) -> Tensor:
+        """Return a tensor (..., columns) that broadcasts to the batch as (rows, columns)."""
+        full = tensor.expand(*self.shape, tensor.shape[-1])
+        return full.reshape(self.rows, tensor.shape[-1]) if self.where is None else full[self.where]
+
+    def unflatten(self, table: Tensor) -> Tensor:
+        """Return (rows, columns) in the batch's shape, with zeros in the rows that were not run."""
+        shape = (*self.shape, table.shape[-1])
+        if self.where is None:
+            return table if table.shape == shape else table.reshape(shape)
+        return table.new_zeros(shape).masked_scatter(self.where[..., None], table)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(
+    parameters: tuple[Parameter, ...],
+) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
+    """Write each parameter as constant + scale * one column of one of the groups that are read."""
+    groups = sorted({p.group for p in parameters if isinstance(p, Symbol)})
+    rows = [
+        (groups.index(p.group), p.index, p.scale, 0) if isinstance(p, Symbol) else (0, 0, 0, p)
+        for p in parameters
+    ]
+    table = np.array(rows, dtype=float).reshape(-1, 4).T
+    return groups, table[:2].astype(np.int64), table[2], table[3]

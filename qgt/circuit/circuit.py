@@ -1,0 +1,106 @@
+"""The circuit: a frozen, hashable list of operations on numbered qubits."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import attrs
+
+from qgt.circuit.operation import Controls, Operation
+from qgt.circuit.parameters import Input, Parameter, Symbol, natural
+from qgt.errors import CircuitError
+
+
+def _operations(operations: Iterable[Operation]) -> tuple[Operation, ...]:
+    if not isinstance(operations, Iterable):
+        raise CircuitError(f"A circuit takes a list of operations, not {operations!r}.")
+    return tuple(operations)
+
+
+def _width(qubits: int) -> int:
+    return natural(qubits, "A circuit's number of qubits")
+
+
+@attrs.frozen(cache_hash=True)
+class Circuit:
+    """A template: `operations` applied in order to `qubits` qubits that start in |0...0>.
+
+    >>> from qgt import Input, ops
+    >>> circuit = Circuit(2, [ops.RY(Input(0), 0), ops.CX(0, 1)])
+    >>> [op.label for op in circuit.inverse().operations]
+    ['CX', 'RY']
+    """
+
+    qubits: int = attrs.field(converter=_width)
+    operations: tuple[Operation, ...] = attrs.field(default=(), converter=_operations)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.qubits:
+            raise CircuitError("A circuit needs at least one qubit.")
+        for position, op in enumerate(self.operations):
+            if not isinstance(op, Operation):
+                raise CircuitError(f"Item {position} is {op!r}, not an operation of qgt.ops.")
+            if max(op.qubits, default=0) >= self.qubits:
+                raise CircuitError(
+                    f"Operation {position} ({op.label}) acts on qubit {max(op.qubits)}, but the "
+                    f"circuit has qubits 0 to {self.qubits - 1}. Widen the circuit."
+                )
+
+    @functools.cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        """Every occurrence of an `Input` or a `Weight`, in order."""
+        return tuple(p for op in self.operations for p in op.parameters if isinstance(p, Symbol))
+
+    @functools.cached_property
+    def widths(self) -> dict[int, int]:
+        """How many columns it reads from each group of inputs; the weights are group -1."""
+        widths: dict[int, int] = {}
+        for symbol in self.symbols:
+            widths[symbol.group] = max(widths.get(symbol.group, 0), symbol.index + 1)
+        return widths
+
+    def then(self, *steps: "Operation | Circuit") -> "Circuit":
+        """Return this circuit followed by operations or circuits, widened to hold them."""
+        parts = [s if isinstance(s, Circuit) else _spanning([s]) for s in (self, *steps)]
+        operations = [op for part in parts for op in part.operations]
+        return Circuit(max(part.qubits for part in parts), operations)
+
+    def inverse(self) -> "Circuit":
+        """Return the circuit that undoes this one."""
+        return Circuit(self.qubits, [op.inverse() for op in reversed(self.operations)])
+
+    def controlled(self, controls: Controls) -> "Circuit":
+        """Return this circuit under control of qubits that it does not use, widened if need be."""
+        return _spanning([op.controlled(controls) for op in self.operations], self.qubits)
+
+    def on(self, qubits: Sequence[int], *, first_group: int = 0) -> "Circuit":
+        """Return this circuit with qubit i moved to `qubits[i]` and input groups renumbered."""
+        if not len(qubits) == len(set(qubits)) == self.qubits:
+            raise CircuitError(f"Name {self.qubits} distinct qubits to move to, not {qubits}.")
+        moved = [
+            attrs.evolve(
+                op,
+                targets=[qubits[q] for q in op.targets],
+                controls=[(qubits[q], bit) for q, bit in op.controls],
+                index=[qubits[q] for q in op.index],
+            )
+            for op in self.operations
+        ]
+        circuit = Circuit(max(qubits) + 1, moved)
+        if not first_group:
+            return circuit
+        return circuit.substitute(
+            lambda s: attrs.evolve(s, group=s.group + first_group) if isinstance(s, Input) else s
+        )
+
+    def substitute(self, replace: Callable[[Symbol], Parameter]) -> "Circuit":
+        """Return this circuit with each occurrence of a symbol replaced, in order."""
+
+        def rewrite(op: Operation) -> Operation:
+            values = [replace(p) if isinstance(p, Symbol) else p for p in op.parameters]
+            return attrs.evolve(op, parameters=values) if values else op
+
+        return Circuit(self.qubits, map(rewrite, self.operations))
+
+
+def _spanning(operations: list[Operation], least: int = 1) -> Circuit:
+    return Circuit(max([least, *(q + 1 for op in operations for q in op.qubits)]), operations)

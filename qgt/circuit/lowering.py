@@ -1,0 +1,147 @@
+"""Rewrite a circuit in the operations that a backend takes."""
+
+import functools
+from collections.abc import Iterable
+
+import attrs
+import torch
+
+from qgt.circuit.bindings import Bindings
+from qgt.circuit.circuit import Circuit
+from qgt.circuit.decompositions import Formula, decompose
+from qgt.circuit.gates import BASIS, GATES, REQUIRED
+from qgt.circuit.operation import Operation
+from qgt.circuit.parameters import Parameter, Symbol, input_range
+from qgt.errors import CircuitError
+
+_Recipe = tuple[Formula, int, tuple[Parameter, ...]]
+
+
+@attrs.frozen(eq=False)
+class Lowered:
+    """A lowered circuit. Angles that lowering computes are further groups of its inputs.
+
+    Attributes:
+        circuit: The circuit in the target operations.
+        trees: The amplitudes of each state preparation that became angles, with its qubit count.
+    """
+
+    circuit: Circuit
+    trees: tuple[tuple[tuple[Parameter, ...], int], ...]
+    _first_group: int
+    _recipes: tuple[_Recipe, ...]
+
+    def bind(self, bindings: Bindings) -> Bindings:
+        """Return the lowered circuit's bindings, differentiable in the original's."""
+        if self._recipes:
+            bindings = attrs.evolve(bindings, inputs=bindings.inputs[: self._first_group])
+        for formula, argument, sources in self._recipes:
+            computed = formula(bindings.gather(sources), argument)
+            bindings = attrs.evolve(bindings, inputs=(*bindings.inputs, computed))
+        return bindings
+
+
+@functools.lru_cache(maxsize=512)
+def lower(
+    circuit: Circuit, operations: frozenset[str] = BASIS, flags: tuple[int, ...] = ()
+) -> Lowered:
+    """Return `circuit` with the same unitary, in `operations` alone.
+
+    Args:
+        circuit: What to lower.
+        operations: Labels such as "H" or "CRY" (closed controls), at least RY, RZ, GlobalPhase
+            and CX. "controlled" admits any controls on the named gates, "multiplexed" any index.
+            "Prepare" stays only on untouched qubits, and "Unprepare" only as the last operation
+            on qubits that are all `flags`: there both are linear in the amplitudes.
+        flags: Qubits that the measurement requires to read 0.
+    """
+    if missing := REQUIRED - operations:
+        raise CircuitError(f"Lowering needs {', '.join(sorted(missing))} among the operations.")
+    rewriter = _Rewriter(operations, max([-1, *circuit.widths]) + 1)
+    nonlinear = _nonlinear(circuit, flags)
+    steps = _cancel(
+        step
+        for op in circuit.operations
+        for step in rewriter.expand(op, GATES[op.name].amplitudes and op.parameters in nonlinear)
+    )
+    lowered = Circuit(circuit.qubits, steps)
+    recipes = tuple(rewriter.derived)
+    return Lowered(
+        circuit if lowered == circuit else lowered,
+        tuple(rewriter.trees),
+        rewriter.first_group,
+        recipes,
+    )
+
+
+class _Rewriter:
+    def __init__(self, operations: frozenset[str], first_group: int) -> None:
+        self.operations, self.first_group = operations, first_group
+        self.derived: dict[_Recipe, tuple[Parameter, ...]] = {}
+        self.trees: dict[tuple[tuple[Parameter, ...], int], None] = {}
+        self._expanded: dict[tuple[Operation, bool], list[Operation]] = {}
+
+    def expand(self, op: Operation, force: bool = False) -> list[Operation]:
+        if not force and self._takes(op):
+            return [op]
+        if (op, force) not in self._expanded:
+            self._expanded[op, force] = self._rewrite(op)
+        return self._expanded[op, force]
+
+    def _rewrite(self, op: Operation) -> list[Operation]:
+        if op.name in ("Unprepare", "InverseQFT"):
+            undone = [step.inverse() for step in reversed(self.expand(op.inverse(), force=True))]
+            return [piece for step in undone for piece in self.expand(step)]
+        if op.name == "Prepare" and any(isinstance(p, Symbol) for p in op.parameters):
+            self.trees[op.parameters, len(op.targets)] = None
+        return [
+            piece
+            for step in decompose(op, self._derive)
+            for piece in self.expand(step, force=step.name == "Prepare")
+        ]
+
+    def _takes(self, op: Operation) -> bool:
+        known = self.operations
+        if op.index and "multiplexed" not in known:
+            return False
+        if op.label in known and all(bit for _, bit in op.controls):
+            return True
+        return op.name in known and "controlled" in known
+
+    def _derive(
+        self, formula: Formula, argument: int, sources: tuple[Parameter, ...], count: int
+    ) -> tuple[Parameter, ...]:
+        if not any(isinstance(source, Symbol) for source in sources):
+            constants = torch.tensor(sources, dtype=torch.float64, device="cpu")
+            return tuple(formula(constants, argument).tolist())
+        recipe = (formula, argument, sources)
+        if recipe not in self.derived:
+            self.derived[recipe] = input_range(count, self.first_group + len(self.derived))
+        return self.derived[recipe]
+
+
+def _nonlinear(circuit: Circuit, flags: tuple[int, ...]) -> set[tuple[Parameter, ...]]:
+    """Return the amplitudes of preparations that act on more than |0...0> somewhere."""
+    first: dict[int, int] = {}
+    last: dict[int, int] = {}
+    for position, op in enumerate(circuit.operations):
+        for qubit in op.qubits:
+            first.setdefault(qubit, position)
+            last[qubit] = position
+    return {
+        op.parameters
+        for at, op in enumerate(circuit.operations)
+        if (op.name == "Prepare" and any(first[q] < at for q in op.targets))
+        or (op.name == "Unprepare" and any(last[q] > at or q not in flags for q in op.targets))
+    }
+
+
+def _cancel(steps: Iterable[Operation]) -> list[Operation]:
+    """Drop neighbouring pairs of one X, H or CX."""
+    kept: list[Operation] = []
+    for step in steps:
+        if step.name in ("X", "H") and kept and kept[-1] == step:
+            kept.pop()
+        else:
+            kept.append(step)
+    return kept

@@ -1,0 +1,99 @@
+"""Gradients of loaded amplitudes where the rotation tree's angles are singular.
+
+Where two neighbouring amplitudes are zero, no angle moves smoothly with them. The state does:
+along the great circle towards such an amplitude, a result is a trigonometric polynomial of
+degree at most twice the number of preparations that use it, so 2 x degree circuits give its
+derivative exactly. Nothing is run where no amplitude is singular.
+"""
+
+import functools
+import math
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.circuit import GATES, Bindings, Circuit, Lowered, Parameter, Symbol, input_range
+from qgt.circuit.angles import singular, unit
+from qgt.execution.backend import first_order
+from qgt.execution.evaluation import Evaluator
+from qgt.execution.measurements import Measurement
+
+
+def with_singular_gradients(
+    values: Tensor,
+    evaluate: Evaluator,
+    circuit: Circuit,
+    measurement: Measurement,
+    bindings: Bindings,
+    lowered: Lowered,
+) -> Tensor:
+    """Return `values`, with the gradients that the lowered trees' angles cannot carry."""
+    for parameters, qubits in lowered.trees:
+        vectors = bindings.gather(parameters).unflatten(-1, (-1, 2**qubits))
+        if not vectors.requires_grad:
+            continue
+        symbolic = vectors.new_tensor([isinstance(p, Symbol) for p in parameters]).bool()
+        stuck = singular(unit(vectors.detach())) & (vectors != 0).any(-1, keepdim=True)
+        stuck &= symbolic.view(vectors.shape[-2:])
+        if stuck.any():
+            own, uses = _own_group(circuit, parameters, qubits, len(bindings.inputs))
+            shifted = functools.partial(attrs.evolve(evaluate, shifted=True), own, measurement)
+            values = _GreatCircle.apply(values, vectors, stuck, shifted, bindings, 2 * uses)  # type: ignore[no-untyped-call]
+    return values
+
+
+@functools.lru_cache(maxsize=256)
+def _own_group(
+    circuit: Circuit, amplitudes: tuple[Parameter, ...], qubits: int, group: int
+) -> tuple[Circuit, int]:
+    """Let every preparation of these amplitudes read them from a new group, and count them."""
+    inputs = input_range(len(amplitudes), group)
+    steps = [
+        attrs.evolve(op, parameters=inputs)
+        if GATES[op.name].amplitudes and (op.parameters, len(op.targets)) == (amplitudes, qubits)
+        else op
+        for op in circuit.operations
+    ]
+    return Circuit(circuit.qubits, steps), sum(op.parameters == inputs for op in steps)
+
+
+class _GreatCircle(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, vectors: Tensor, stuck: Tensor, *plan: Any) -> Tensor:
+        ctx.save_for_backward(vectors, stuck)
+        ctx.plan = plan
+        return values.clone()
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        vectors, stuck = ctx.saved_tensors
+        shifted, bindings, degree = ctx.plan
+        steps = torch.arange(2 * degree).to(vectors)
+        turns = (2 * steps + 1) * math.pi / (2 * degree)
+        factors = (1 - 2 * (steps % 2)) / (4 * degree * (turns / 2).sin().square())
+        turns = turns.view(-1, *[1] * len(bindings.shape), 1)
+        shape, units = (2 * degree, *bindings.shape), unit(vectors)
+        upstream_rows = bindings.unflatten(upstream).conj()
+        gradient = torch.zeros_like(vectors)
+        for branch, leaf in stuck.reshape(-1, *stuck.shape[-2:]).any(0).nonzero().tolist():
+            where = stuck[..., branch, leaf] & (upstream_rows != 0).any(-1)
+            if not where.any():
+                continue
+            here = units[..., branch, :]
+            towards = -here[..., leaf, None] * here
+            towards[..., leaf] += 1
+            circle = turns.cos() * here + turns.sin() * unit(towards)
+            moved = units.expand(*circle.shape[:-1], -1, -1).clone()
+            moved[..., branch, :] = circle
+            inputs = (*bindings.inputs, moved.flatten(-2))
+            batch = Bindings(inputs, bindings.weights, shape, where.expand(shape))
+            pulls = (batch.unflatten(shifted(batch)) * upstream_rows).real.sum(-1)
+            slope = torch.tensordot(factors, pulls, 1).sum_to_size(here.shape[:-1])
+            norm = (vectors[..., branch, :] * here).sum(-1)
+            gradient[..., branch, leaf] = (
+                slope * towards.norm(dim=-1) / norm.masked_fill(norm == 0, 1)
+            )
+        return upstream, gradient, None, None, None, None

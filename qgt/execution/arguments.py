@@ -1,0 +1,66 @@
+"""Check the tensors that a caller gives to `run` against the circuit."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt.circuit import Bindings, Circuit
+from qgt.errors import CircuitError
+
+Inputs = Tensor | tuple[Tensor, ...] | None
+
+
+def bind(
+    circuit: Circuit, inputs: Inputs, weights: Tensor | None, where: Tensor | None
+) -> Bindings:
+    """Return the bindings in the widest float dtype among the tensors, else in float64."""
+    grouped = isinstance(inputs, tuple) and all(isinstance(group, Tensor) for group in inputs)
+    given: Any = inputs if grouped else () if inputs is None else (inputs,)
+    tensors = [_tensor(value) for value in (*given, *([] if weights is None else [weights]))]
+    floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()] or [torch.float64]
+    dtype = functools.reduce(torch.promote_types, floats, torch.float32)
+    device = tensors[0].device if tensors else None
+    tensors = [tensor.to(device, dtype) for tensor in tensors]
+    shared = torch.empty(0, dtype=dtype, device=device) if weights is None else tensors.pop()
+    _check(circuit, tensors, shared)
+    shapes = [tuple(tensor.shape[:-1]) for tensor in tensors]
+    if where is not None:
+        if not isinstance(where, Tensor) or where.dtype != torch.bool:
+            raise CircuitError("where must be a tensor of booleans, True for the rows to run.")
+        shapes.append(tuple(where.shape))
+    try:
+        shape = shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise CircuitError(f"The batch shapes {shapes} must broadcast together.") from None
+    return Bindings(tuple(tensors), shared, shape, None if where is None else where.expand(shape))
+
+
+def _tensor(value: Any) -> Tensor:
+    try:
+        tensor = value if isinstance(value, Tensor) else torch.tensor(np.array(value))
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise CircuitError(
+            f"Inputs and weights must be tensors, and groups of inputs a tuple of them: {error}"
+        ) from error
+    if tensor.is_complex():
+        raise CircuitError(f"Inputs and weights must be real, not {tensor.dtype}.")
+    return tensor
+
+
+def _check(circuit: Circuit, inputs: list[Tensor], weights: Tensor) -> None:
+    wanted = circuit.widths.get(-1, 0)
+    if weights.shape != (wanted,):
+        raise CircuitError(
+            f"The circuit reads {wanted} weights, so weights must have shape ({wanted},), "
+            f"not {tuple(weights.shape)}."
+        )
+    if any(tensor.ndim == 0 for tensor in inputs):
+        raise CircuitError("Inputs need a last axis for the columns: give shape (..., inputs).")
+    for group, width in circuit.widths.items():
+        if group >= len(inputs) or (group >= 0 and inputs[group].shape[-1] != width):
+            got = tuple(inputs[group].shape) if group < len(inputs) else "none"
+            name = f"inputs[{group}]" if group or len(inputs) > 1 else "inputs"
+            raise CircuitError(f"The circuit reads {name} of shape (..., {width}), but got {got}.")

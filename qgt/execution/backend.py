@@ -1,0 +1,107 @@
+"""The interface between qgt and whatever runs its circuits."""
+
+import abc
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.circuit import BASIS, Bindings, Circuit
+from qgt.errors import ConfigError, PluginError
+from qgt.execution.measurements import Measurement
+from qgt.options import Choice, split_choice, structure
+from qgt.registry import installed
+
+
+@attrs.frozen(kw_only=True)
+class Capabilities:
+    """What a backend does itself. The core supplies the rest, or refuses.
+
+    Attributes:
+        operations: The operations that it takes, as for `qgt.circuit.lower`.
+        measurements: Which of "Statevector", "Probabilities" and "Expectations" it gives
+            exactly. The core derives each of the last two from the one before it.
+        flags: Whether it takes measurements with flags.
+        shots: Whether it samples `Probabilities`.
+        seeding: Whether one seed gives the same samples again.
+        gradients: The methods by which its exact results are differentiable, the default first.
+        max_qubits: The widest circuit that it takes; None if only memory decides.
+    """
+
+    operations: frozenset[str] = attrs.field(default=BASIS, converter=frozenset)
+    measurements: frozenset[str] = attrs.field(
+        default=frozenset({"Statevector"}), converter=frozenset
+    )
+    flags: bool = False
+    shots: bool = False
+    seeding: bool = False
+    gradients: tuple[str, ...] = ()
+    max_qubits: int | None = None
+
+
+@attrs.frozen(eq=False)
+class Job:
+    """One batch for a backend, within its capabilities and with at least one row.
+
+    Attributes:
+        circuit: The circuit, in the backend's operations.
+        measurement: What to read. With shots it is always `Probabilities`.
+        bindings: The values. `bindings.table(circuit.symbols)` has a column for each occurrence.
+        shots: How many shots for each row; None for the exact result.
+        seed: With shots, a seed below 2^31. Rows must still be drawn independently.
+        gradient: Which of the backend's methods must make the result differentiable, if any.
+    """
+
+    circuit: Circuit
+    measurement: Measurement
+    bindings: Bindings
+    shots: int | None = None
+    seed: int | None = None
+    gradient: str | None = None
+
+
+class Backend(abc.ABC):
+    """Runs circuits. To take options from a config, make the subclass an attrs class."""
+
+    @property
+    @abc.abstractmethod
+    def capabilities(self) -> Capabilities:
+        """What this backend does itself. A plain class attribute will do."""
+
+    @abc.abstractmethod
+    def execute(self, job: Job) -> Tensor:
+        """Return (rows, numbers a row); with shots, each outcome's share of the shots."""
+
+
+def make_backend(choice: Choice | Backend) -> tuple[str, Backend]:
+    """Return the name to report and the backend, for a name, a table of options or a backend."""
+    if isinstance(choice, Backend):
+        return type(choice).__name__, choice
+    name, options = split_choice(choice, "backend")
+    cls = installed().get("backend", name)
+    if not (isinstance(cls, type) and issubclass(cls, Backend)):
+        raise PluginError(f"The backend {name!r} is {cls!r}. Register a subclass of qgt.Backend.")
+    if options and not attrs.has(cls):
+        raise ConfigError(f"The backend {name!r} takes no options, but got {', '.join(options)}.")
+    return name, structure(cls, options, "backend") if attrs.has(cls) else cls()
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark an autograd function's `backward` as giving first derivatives only.
+
+    torch's `once_differentiable` lets a second derivative pass as zero when the upstream
+    gradient is a constant; this refuses it.
+    """
+
+    @functools.wraps(backward)
+    def guarded(*arguments: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise ConfigError(
+                "Circuits give first derivatives only. Call backward without create_graph=True."
+            )
+        return backward(*arguments)
+
+    return guarded

@@ -1,0 +1,142 @@
+"""The bill: what the circuits that were run would cost on hardware."""
+
+import contextvars
+from typing import Any, Self
+
+import attrs
+
+from qgt.circuit import Bindings, Circuit, count
+from qgt.execution.measurements import Measurement
+
+_OPEN: contextvars.ContextVar[tuple["Bill", ...]] = contextvars.ContextVar("bills", default=())
+
+
+@attrs.frozen(eq=False)
+class Charge:
+    """One batch that was run.
+
+    Attributes:
+        stage: The part of the model that ran it.
+        backend: The name of the backend.
+        gradient: The method that differentiates it, if a gradient is wanted.
+        shifted: Whether it was run only to find a gradient.
+        circuits: Its rows, times the settings in which its observables are measured.
+        shots: The shots for each circuit; None if exact.
+        success: The mean chance that all flags read 0; None without flags.
+    """
+
+    stage: str
+    backend: str
+    gradient: str | None
+    shifted: bool
+    circuit: Circuit
+    measurement: Measurement
+    bindings: Bindings
+    circuits: int
+    shots: int | None
+    success: float | None
+
+
+@attrs.define
+class Account:
+    """One stage's totals. `qubits` and `depth` are those of its largest circuit."""
+
+    circuits: int = 0
+    shots: int = 0
+    qubits: int = 0
+    two_qubit_gates: int = 0
+    depth: int = 0
+    gradient_circuits: int = 0
+    success_probability: float | None = None
+    _flagged: int = 0
+
+    def add(self, charge: Charge) -> None:
+        """Add a batch to the totals."""
+        cost = count(charge.circuit)
+        self.circuits += charge.circuits
+        self.shots += charge.circuits * (charge.shots or 0)
+        self.qubits = max(self.qubits, cost.qubits)
+        self.two_qubit_gates += charge.circuits * cost.two_qubit_gates
+        self.depth = max(self.depth, cost.depth)
+        if charge.shifted:
+            self.gradient_circuits += charge.circuits
+        elif charge.success is not None:
+            self._flagged += charge.circuits
+            mean, share = self.success_probability or 0.0, charge.circuits / self._flagged
+            self.success_probability = mean + (charge.success - mean) * share
+
+
+class Bill:
+    """Adds up every circuit that is run inside its `with` block, by stage.
+
+    Gradient circuits go to the bills that were open during the forward pass. Two-qubit gates
+    are CX after lowering, once for each circuit however many shots it takes.
+
+    >>> import qgt
+    >>> bell = qgt.Circuit(2, [qgt.ops.H(0), qgt.ops.CX(0, 1)])
+    >>> with Bill() as bill:
+    ...     _ = qgt.run(bell, qgt.Expectations(["ZZ", "ZI", "XX"]), shots=100)
+    >>> bill.circuits, bill.shots, bill.qubits, bill.two_qubit_gates
+    (2, 200, 2, 2)
+    """
+
+    def __init__(self) -> None:
+        self.stages: dict[str, Account] = {}
+        self.backends: set[str] = set()
+        self.gradients: set[str] = set()
+
+    def __enter__(self) -> Self:
+        _OPEN.set((*_OPEN.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _OPEN.set(_OPEN.get()[:-1])
+
+    def record(self, charge: Charge) -> None:
+        """Add a batch. Nothing of it is kept but the totals."""
+        if charge.stage not in self.stages:
+            self.stages[charge.stage] = Account()
+        self.stages[charge.stage].add(charge)
+        self.backends.add(charge.backend)
+        if charge.gradient:
+            self.gradients.add(charge.gradient)
+
+    @property
+    def circuits(self) -> int:
+        """How many circuits were run."""
+        return sum(stage.circuits for stage in self.stages.values())
+
+    @property
+    def shots(self) -> int:
+        """How many shots were drawn."""
+        return sum(stage.shots for stage in self.stages.values())
+
+    @property
+    def qubits(self) -> int:
+        """The width of the widest circuit."""
+        return max((stage.qubits for stage in self.stages.values()), default=0)
+
+    @property
+    def two_qubit_gates(self) -> int:
+        """The two-qubit gates of all circuits."""
+        return sum(stage.two_qubit_gates for stage in self.stages.values())
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the totals, the backends and gradient methods used, and each stage's figures."""
+        return {
+            "circuits": self.circuits,
+            "shots": self.shots,
+            "qubits": self.qubits,
+            "two_qubit_gates": self.two_qubit_gates,
+            "backends": sorted(self.backends),
+            "gradients": sorted(self.gradients),
+            "stages": {
+                name: attrs.asdict(stage, filter=attrs.filters.exclude("_flagged"))
+                for name, stage in self.stages.items()
+            },
+        }
+
+
+def open_bills() -> tuple[Bill, ...]:
+    """Return the bills whose `with` block this code is in, each once."""
+    return tuple(dict.fromkeys(_OPEN.get()))

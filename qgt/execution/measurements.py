@@ -1,0 +1,70 @@
+"""What to read from a circuit.
+
+`flags` are qubits that must read 0. A shot in which one does not counts as zero and the result
+is not renormalised, so it stays linear in the state and its gradient stays unbiased.
+"""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+import attrs
+
+from qgt.circuit.operation import as_qubits
+from qgt.errors import CircuitError
+
+
+@attrs.frozen
+class Statevector:
+    """The complex amplitudes, (..., 2^qubits), with global phase. Qubit 0 is the top bit."""
+
+    flags: ClassVar[tuple[int, ...]] = ()
+
+    def size(self, qubits: int) -> int:
+        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        return 1 << qubits
+
+
+@attrs.frozen
+class Probabilities:
+    """The chance of each outcome of `qubits`, the first one most significant, (..., 2^qubits)."""
+
+    qubits: tuple[int, ...] = attrs.field(converter=as_qubits)
+    flags: tuple[int, ...] = attrs.field(default=(), converter=as_qubits, kw_only=True)
+
+    def size(self, qubits: int) -> int:
+        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        _check_qubits((*self.qubits, *self.flags), qubits)
+        return 1 << len(self.qubits)
+
+
+def _words(paulis: Iterable[str]) -> tuple[str, ...]:
+    words = (paulis,) if isinstance(paulis, str) else tuple(paulis)
+    if not words or not all(isinstance(w, str) and not w.strip("IXYZ") for w in words):
+        raise CircuitError(f"Give one or more words of the letters I, X, Y and Z, not {paulis!r}.")
+    return words
+
+
+@attrs.frozen
+class Expectations:
+    """The mean of each Pauli word, (..., words). Qubit 0 is the leftmost letter."""
+
+    paulis: tuple[str, ...] = attrs.field(converter=_words)
+    flags: tuple[int, ...] = attrs.field(default=(), converter=as_qubits, kw_only=True)
+
+    def size(self, qubits: int) -> int:
+        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        _check_qubits(self.flags, qubits)
+        for word in self.paulis:
+            if len(word) != qubits:
+                raise CircuitError(f"{word!r} needs one letter for each of the {qubits} qubits.")
+            if any(word[flag] != "I" for flag in self.flags):
+                raise CircuitError(f"{word!r} must have I on the flag qubits {self.flags}.")
+        return len(self.paulis)
+
+
+Measurement = Statevector | Probabilities | Expectations
+
+
+def _check_qubits(named: tuple[int, ...], qubits: int) -> None:
+    if len(set(named)) < len(named) or max(named, default=0) >= qubits:
+        raise CircuitError(f"Measure distinct qubits from 0 to {qubits - 1}, not {named}.")

@@ -1,0 +1,61 @@
+"""Measurement settings: Pauli words that commute qubit by qubit share one circuit's shots."""
+
+import functools
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.circuit import Circuit, ops
+from qgt.execution.measurements import Expectations, Probabilities
+
+
+@attrs.frozen
+class Setting:
+    """A Pauli letter for each qubit, and the positions of the words that it measures."""
+
+    basis: str
+    words: tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def settings(measurement: Expectations) -> tuple[Setting, ...]:
+    """Put each word into the first setting that it agrees with."""
+    found: list[Setting] = []
+    for position, word in enumerate(measurement.paulis):
+        for place, setting in enumerate(found):
+            pairs = list(zip(setting.basis, word, strict=True))
+            if all(a == b or "I" in (a, b) for a, b in pairs):
+                basis = "".join(b if a == "I" else a for a, b in pairs)
+                found[place] = Setting(basis, (*setting.words, position))
+                break
+        else:
+            found.append(Setting(word, (position,)))
+    return tuple(found)
+
+
+@functools.lru_cache(maxsize=512)
+def rotated(
+    circuit: Circuit, measurement: Expectations, setting: Setting
+) -> tuple[Circuit, Probabilities]:
+    """Return the circuit turned into the setting's basis, and the outcomes to read from it."""
+    turns = {"X": [ops.H], "Y": [lambda qubit: ops.S(qubit).inverse(), ops.H]}
+    steps = [turn(q) for q, letter in enumerate(setting.basis) for turn in turns.get(letter, [])]  # type: ignore[attr-defined]
+    read = [qubit for qubit, letter in enumerate(setting.basis) if letter != "I"]
+    return circuit.then(*steps), Probabilities(read, flags=measurement.flags)
+
+
+def means(probabilities: Tensor, measurement: Expectations, setting: Setting) -> Tensor:
+    """Return the setting's words' means from its outcomes' probabilities, (rows, words)."""
+    return probabilities @ _eigenvalues(measurement, setting).to(probabilities)
+
+
+@functools.lru_cache(maxsize=64)
+def _eigenvalues(measurement: Expectations, setting: Setting) -> Tensor:
+    with torch.inference_mode(False):
+        words = [measurement.paulis[position] for position in setting.words]
+        signs = torch.ones(1, len(words), dtype=torch.int8, device="cpu")
+        for qubit in reversed([q for q, letter in enumerate(setting.basis) if letter != "I"]):
+            flips = signs.new_tensor([1 if word[qubit] == "I" else -1 for word in words])
+            signs = torch.cat([signs, signs * flips])
+        return signs

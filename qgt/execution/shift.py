@@ -1,0 +1,94 @@
+"""Parameter-shift gradients, for any backend.
+
+The circuit is lowered to plain rotations and every occurrence of a symbol is shifted by itself.
+Autograd then sums them through the arithmetic that made the angles, which covers controlled
+rotations, shared weights and loaded amplitudes.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.circuit import GATES, Bindings, Circuit, Input, Symbol, lower
+from qgt.execution.backend import first_order
+from qgt.execution.evaluation import Evaluator
+from qgt.execution.measurements import Measurement, Statevector
+
+_MOST_VALUES = 2**23  # Shifted rows are sent in batches of about this many numbers.
+
+
+@functools.cache
+def shiftable(operations: frozenset[str]) -> frozenset[str]:
+    """Return those of a backend's operations that have no parameter or obey the two-term rule."""
+    names = {label: GATES.get(label.lstrip("C")) for label in operations}
+    fixed = {k for k, gate in names.items() if gate and not (gate.generator or gate.amplitudes)}
+    return frozenset(fixed) | operations & {"RX", "RY", "RZ", "GlobalPhase"}
+
+
+def parameter_shift(
+    evaluate: Evaluator, circuit: Circuit, measurement: Measurement, bindings: Bindings
+) -> Tensor:
+    """Return the measurement's rows, with a backward pass that runs shifted circuits."""
+    lowered = lower(circuit, shiftable(evaluate.backend.capabilities.operations))
+    angles = lowered.bind(bindings)
+    plain, symbols = _separate(lowered.circuit), lowered.circuit.symbols
+    gates = [op.name for op in plain.operations if op.parameters and _is_symbolic(op.parameters[0])]
+    rules = {
+        column: rule
+        for column, (symbol, gate) in enumerate(zip(symbols, gates, strict=True))
+        if angles.groups[symbol.group].requires_grad and (rule := _rule(gate, measurement))
+    }
+    with torch.no_grad():
+        values = evaluate(circuit, measurement, bindings)
+    shifted = functools.partial(attrs.evolve(evaluate, shifted=True), plain, measurement)
+    result: Tensor = _Shift.apply(angles.table(symbols), values, shifted, rules)  # type: ignore[no-untyped-call]
+    return result
+
+
+def _is_symbolic(parameter: object) -> bool:
+    return isinstance(parameter, Symbol)
+
+
+@functools.lru_cache(maxsize=256)
+def _separate(circuit: Circuit) -> Circuit:
+    """Give each occurrence of a symbol an input of its own."""
+    columns = itertools.count()
+    return circuit.substitute(lambda _: Input(next(columns)))
+
+
+def _rule(gate: str, measurement: Measurement) -> tuple[float, float] | None:
+    """Return s and c such that the derivative is c (f(+s) - f(-s)); None where it is zero."""
+    if not isinstance(measurement, Statevector):
+        return None if gate == "GlobalPhase" else (math.pi / 2, 0.5)
+    return (math.pi / 2, 0.5) if gate == "GlobalPhase" else (math.pi, 0.25)
+
+
+class _Shift(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, angles: Tensor, values: Tensor, shifted: Any, rules: Any) -> Tensor:
+        ctx.save_for_backward(angles)
+        ctx.shifted, ctx.rules = shifted, rules
+        return values.clone()
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        (angles,) = ctx.saved_tensors
+        rows, width = angles.shape
+        gradient, moving = torch.zeros_like(angles), list(ctx.rules)
+        step = max(1, _MOST_VALUES // (2 * rows * (width + upstream.shape[-1])))
+        for start in range(0, len(moving), step):
+            columns = moving[start : start + step]
+            shifts, factors = angles.new_tensor([ctx.rules[column] for column in columns]).T
+            offsets = angles.new_zeros(len(columns), 1, width)
+            offsets[range(len(columns)), 0, columns] = shifts
+            moved = torch.stack([angles + offsets, angles - offsets])  # (2, columns, rows, width)
+            batch = Bindings((moved,), angles.new_zeros(0), tuple(moved.shape[:-1]))
+            above, below = batch.unflatten(ctx.shifted(batch))
+            gradient[:, columns] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
+        return gradient, None, None, None

@@ -1,0 +1,33 @@
+"""The slots that components fill, what flows between them, and the layers built from them."""
+
+from qgt.model.attention import Attention
+from qgt.model.component import Component, Site, emulated, quantum_parameters, resolve_choice
+from qgt.model.encoded import Encoded, Vectors
+from qgt.model.readout import mixed_paulis, pauli_word, read
+from qgt.model.scores import Scores
+from qgt.model.slots import FFN, Combiner, Loader, Mixer, Projection, Scorer, Selector
+from qgt.model.transformer import Block, Transformer
+
+__all__ = [
+    "FFN",
+    "Attention",
+    "Block",
+    "Combiner",
+    "Component",
+    "Encoded",
+    "Loader",
+    "Mixer",
+    "Projection",
+    "Scorer",
+    "Scores",
+    "Selector",
+    "Site",
+    "Transformer",
+    "Vectors",
+    "emulated",
+    "mixed_paulis",
+    "pauli_word",
+    "quantum_parameters",
+    "read",
+    "resolve_choice",
+]

@@ -1,0 +1,174 @@
+"""What all components have in common, and how they are built by name."""
+
+import numbers
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+from torch import Tensor, nn
+
+from qgt.errors import ConfigError, PluginError, suggest
+from qgt.execution import Runner
+from qgt.model.encoded import Encoded, Kind, Vectors
+from qgt.model.readout import read
+from qgt.options import Choice, split_choice, structure
+from qgt.registry import installed
+
+if TYPE_CHECKING:
+    from qgt.model.slots import Loader
+
+Family = Literal["classical", "pqc", "qla"]
+
+DEFAULTS = {
+    "loader": "amplitude",
+    "projection": "linear",
+    "scorer": "dot",
+    "selector": "dense",
+    "combiner": "softmax",
+    "ffn": "mlp",
+    "mixer": "attention",
+}
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Site:
+    """Where a component sits.
+
+    Attributes:
+        width: The width of the layer. A head's vectors have `width // heads` entries.
+        heads: How many heads it works on; 1 for the output projection.
+        causal: Whether a token must not see later ones.
+        context: The most tokens in a sequence, if the model has such a limit.
+        bias: Whether projections have biases.
+        runner: Runs its circuits and bills them to its stage.
+        loader: The layer's loader.
+        choices: The layer's choice for each slot that does not take its default.
+    """
+
+    width: int
+    heads: int = 1
+    causal: bool = False
+    context: int | None = None
+    bias: bool = True
+    runner: Runner = attrs.field(factory=Runner)
+    loader: "Loader | None" = None
+    choices: Mapping[str, Choice] = attrs.field(factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        for name in ("width", "heads"):
+            check_size(name, getattr(self, name))
+        if self.width % self.heads:
+            raise ConfigError(
+                f"The width {self.width} does not split into {self.heads} heads. "
+                "Choose heads that divide it."
+            )
+        for slot, choice in self.choices.items():
+            if slot not in DEFAULTS:
+                raise ConfigError(f"Unknown slot {slot!r}. {suggest(slot, DEFAULTS)}")
+            _lookup(slot, choice)
+
+    @property
+    def head_width(self) -> int:
+        """The width of one head's vectors."""
+        return self.width // self.heads
+
+    def build(self, slot: str, stage: str | None = None) -> Any:
+        """Return the layer's component for `slot`, billed to `stage` or else to the slot's name."""
+        name, cls, options = _lookup(slot, self.choices.get(slot, DEFAULTS[slot]))
+        if cls.takes and self.loader is not None and self.loader.gives is None:
+            raise ConfigError(
+                f"The {slot} {name!r} works on quantum states, and the loader "
+                f"{self.loader.name!r} gives none. Choose another loader, such as 'amplitude'."
+            )
+        component = cls(attrs.evolve(self, runner=self.runner.at(stage or slot)), options)
+        component.name = name
+        return component
+
+
+@attrs.frozen
+class _NoOptions:
+    pass
+
+
+class Component(nn.Module):
+    """A plugin for one slot. Subclass the slot's class, and declare what differs.
+
+    Attributes:
+        family: "classical", "pqc" (a trainable circuit) or "qla" (quantum linear algebra).
+        twin: The classical component of its slot to compare it with; None if it is classical.
+        takes: The kinds of `Encoded` that `load` may give it; none if it never calls `load`.
+        circuit_parameters: The names of its parameters that are angles of a circuit.
+        Options: An attrs class of its options. `options` holds their values.
+        emulates: Whether it draws from a closed form in place of running its circuits.
+    """
+
+    slot: ClassVar[str] = ""
+    family: ClassVar[Family] = "classical"
+    twin: ClassVar[str | None] = None
+    takes: ClassVar[tuple[Kind, ...]] = ()
+    circuit_parameters: ClassVar[tuple[str, ...]] = ()
+    Options: ClassVar[Any] = _NoOptions
+
+    def __init__(self, site: Site, options: Any) -> None:
+        super().__init__()
+        self.site, self.options = site, options
+        self.name, self.emulates = type(self).__name__, False
+
+    def load(self, x: Vectors) -> Encoded:
+        """Return `x` as a state of a kind that this component takes.
+
+        A tensor goes through the layer's loader. Features are read out and loaded as amplitudes
+        if the component needs a vector.
+        """
+        if isinstance(x, Tensor) and self.site.loader is not None:
+            x = self.site.loader(x)
+        if isinstance(x, Encoded) and x.kind in self.takes:
+            return x
+        return Encoded.from_vectors(self.read(x))
+
+    def read(self, x: Vectors) -> Tensor:
+        """Return `x` as a tensor, billing any read-out to this component's stage."""
+        return read(x, self.site.runner)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{key}={value!r}" for key, value in attrs.asdict(self.options).items())
+
+
+def check_size(name: str, value: object) -> None:
+    """Refuse a size that is not a whole number from 1 up."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
+        raise ConfigError(f"{name} must be a whole number from 1 up, not {value!r}.")
+
+
+def resolve_choice(slot: str, choice: Choice) -> dict[str, Any]:
+    """Check a choice and return it as a table of its name and all its options.
+
+    >>> resolve_choice("selector", {"name": "topk", "k": 3})
+    {'name': 'topk', 'k': 3}
+    """
+    name, _, options = _lookup(slot, choice)
+    return {"name": name, **attrs.asdict(options)}
+
+
+def quantum_parameters(model: nn.Module) -> list[nn.Parameter]:
+    """Return the parameters of `model` that are angles of circuits."""
+    return [
+        component.get_parameter(name)
+        for component in model.modules()
+        if isinstance(component, Component)
+        for name in component.circuit_parameters
+    ]
+
+
+def emulated(model: nn.Module) -> list[str]:
+    """Return "slot:name" for each component of `model` that does not run its circuits."""
+    components = [module for module in model.modules() if isinstance(module, Component)]
+    return sorted({f"{part.slot}:{part.name}" for part in components if part.emulates})
+
+
+def _lookup(slot: str, choice: Choice) -> tuple[str, type[Component], Any]:
+    name, options = split_choice(choice, slot)
+    cls = installed().get(slot, name)
+    if not (isinstance(cls, type) and issubclass(cls, Component)) or cls.slot != slot:
+        raise PluginError(f"The {slot} {name!r} is {cls!r}, not a subclass of that slot's class.")
+    return name, cls, structure(cls.Options, options, slot)

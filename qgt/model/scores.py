@@ -1,0 +1,46 @@
+"""`Scores`: attention scores that are computed only at the pairs that are asked for."""
+
+from collections.abc import Callable
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from qgt.model.encoded import Encoded
+
+
+class Scores:
+    """Lazy scores (batch, heads, queries, keys). Each pair is computed, and billed, once.
+
+    Attributes:
+        shape: The shape of the whole table.
+        test: If the scores come from one: a circuit for each pair, such that the score is
+            `scale` x the mean of Z on its one data qubit, with its flags.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        compute: Callable[[Tensor], Tensor],
+        test: Encoded | None = None,
+    ) -> None:
+        """`compute` takes booleans of `shape`, and returns a table that is right where True."""
+        self.shape, self.test, self._compute = shape, test, compute
+        self._known: tuple[Tensor, Tensor] | None = None
+
+    @classmethod
+    def of(cls, table: Tensor) -> Self:
+        """Return scores that are all known already."""
+        return cls(tuple(table.shape), lambda _: table)
+
+    def at(self, pairs: Tensor) -> Tensor:
+        """Return the scores where the booleans `pairs` are True, and 0 elsewhere."""
+        pairs = pairs.expand(self.shape)
+        if self._known is None:
+            self._known = pairs, torch.where(pairs, self._compute(pairs), 0)
+            return self._known[1]
+        known, table = self._known
+        if (missing := pairs & ~known).any():
+            table = torch.where(missing, self._compute(missing), table)
+            self._known = known | missing, table
+        return torch.where(pairs, table, 0)
