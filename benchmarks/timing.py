@@ -1,0 +1,39 @@
+"""Time contenders in interleaved rounds, so that a busy moment slows all of them alike."""
+
+import platform
+import statistics
+import time
+from pathlib import Path
+
+
+def race(contenders, rounds=7, seconds=0.15):
+    """Return each contender's median milliseconds a call. Each is called once beforehand."""
+    for call in contenders.values():
+        call()
+    samples = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            calls, start = 0, time.perf_counter()
+            while not calls or time.perf_counter() - start < seconds:
+                call()
+                calls += 1
+            samples[name].append(1e3 * (time.perf_counter() - start) / calls)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def processor():
+    """Return the name of this machine's processor."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+def table(header, rows):
+    """Print a Markdown table, row by row as the rows arrive."""
+    print("| " + " | ".join(header) + " |\n|---|" + "--:|" * (len(header) - 1), flush=True)
+    for row in rows:
+        cells = [f"{cell:.3g}" if isinstance(cell, float) and cell < 1000 else cell for cell in row]
+        cells = [f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells]
+        print("| " + " | ".join(cells) + " |", flush=True)
+    print()
