@@ -56,8 +56,7 @@ def plan(circuit: Circuit, measurement: Measurement) -> Plan:
     last = {q: at for at, op in enumerate(circuit.operations) for q in op.qubits}
     for position, op in enumerate(circuit.operations):
         planner.apply(op)
-        if op.name != "Unprepare":
-            planner.drop([q for q in op.qubits if q in measurement.flags and last[q] == position])
+        planner.drop([q for q in op.qubits if q in measurement.flags and last[q] == position])
     planner.measure(measurement)
     work = sum(
         op["branches"] * op["count"] * (op["size"] if op["kind"] < code.MEAN else 1)
