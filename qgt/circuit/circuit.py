@@ -103,4 +103,5 @@ class Circuit:
 
 
 def _spanning(operations: list[Operation], least: int = 1) -> Circuit:
-    return Circuit(max([least, *(q + 1 for op in operations for q in op.qubits)]), operations)
+    used = [q for op in operations if isinstance(op, Operation) for q in op.qubits]
+    return Circuit(max([least - 1, *used]) + 1, operations)

@@ -89,5 +89,6 @@ class Operation:
 
     def controlled(self, controls: Controls) -> "Operation":
         """Return this operation with more controls: `[0, 1]` closed, `{0: 0}` open."""
-        bits = controls if isinstance(controls, Mapping) else dict.fromkeys(as_qubits(controls), 1)
-        return attrs.evolve(self, controls=(*bits.items(), *self.controls))
+        closed = [(qubit, 1) for qubit in as_qubits(controls)]
+        added = controls.items() if isinstance(controls, Mapping) else closed
+        return attrs.evolve(self, controls=(*added, *self.controls))
