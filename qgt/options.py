@@ -19,6 +19,7 @@ Choice = str | Mapping[str, Any]
 """A registered name, or a table of `name` and options: `{"name": "topk", "k": 2}`."""
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_MISMATCH = (TypeError, ValueError, OverflowError)
 
 
 def within(
@@ -80,7 +81,7 @@ def _convert(value: Any, kind: Any, where: str) -> Any:
         return value if isinstance(value, kind) else structure(kind, value, where)
     try:
         return _CONVERTER.structure(value, kind)
-    except (TypeError, ValueError):
+    except _MISMATCH:
         raise ConfigError(f"{where} must be {_describe(kind)}, not {value!r}.") from None
 
 
@@ -94,8 +95,11 @@ def _describe(kind: Any) -> str:
     return _WORDS.get(kind, "a table" if get_origin(kind) else f"a {kind.__name__}")
 
 
-def _is_union(kind: Any) -> bool:
-    return get_origin(kind) in (Union, types.UnionType)
+def _is_one_of(*origins: Any) -> Callable[[Any], bool]:
+    return lambda kind: get_origin(kind) in origins
+
+
+_is_union = _is_one_of(Union, types.UnionType)
 
 
 def _exactly(value: Any, kind: Any) -> Any:
@@ -109,9 +113,15 @@ def _first_arm(value: Any, kind: Any) -> Any:
     for arm in get_args(kind):
         try:
             return _CONVERTER.structure(value, arm)
-        except (TypeError, ValueError):
+        except _MISMATCH:
             continue
     raise TypeError(value)
+
+
+def _literal(value: Any, kind: Any) -> Any:
+    if value not in get_args(kind):
+        raise ValueError(value)
+    return value
 
 
 def _items(value: Any, kind: Any) -> Any:
@@ -126,8 +136,9 @@ _CONVERTER = cattrs.Converter(
 for _kind in (*_WORDS, types.NoneType):
     _CONVERTER.register_structure_hook(_kind, _exactly)
 _CONVERTER.register_structure_hook_func(_is_union, _first_arm)
-_CONVERTER.register_structure_hook_func(lambda kind: get_origin(kind) in (tuple, list), _items)
+_CONVERTER.register_structure_hook_func(_is_one_of(Literal), _literal)
+_CONVERTER.register_structure_hook_func(_is_one_of(tuple, list), _items)
 _CONVERTER.register_structure_hook_func(
-    lambda kind: get_origin(kind) in (dict, Mapping),
+    _is_one_of(dict, Mapping),
     lambda value, _: dict(_exactly(value, Mapping)),
 )
