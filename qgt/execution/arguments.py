@@ -15,13 +15,17 @@ Inputs = Tensor | tuple[Tensor, ...] | None
 
 def bind(
     circuit: Circuit, inputs: Inputs, weights: Tensor | None, where: Tensor | None
-) -> Bindings:
-    """Return the bindings in the widest float dtype among the tensors, else in float64."""
+) -> tuple[Bindings, torch.dtype]:
+    """Return the bindings, and the widest float dtype among the tensors, else float64.
+
+    The bindings have that dtype, but at least float32.
+    """
     grouped = isinstance(inputs, tuple) and all(isinstance(group, Tensor) for group in inputs)
     given: Any = inputs if grouped else () if inputs is None else (inputs,)
     tensors = [_tensor(value) for value in (*given, *([] if weights is None else [weights]))]
     floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()] or [torch.float64]
-    dtype = functools.reduce(torch.promote_types, floats, torch.float32)
+    widest = functools.reduce(torch.promote_types, floats)
+    dtype = torch.promote_types(widest, torch.float32)
     device = tensors[0].device if tensors else None
     tensors = [tensor.to(device, dtype) for tensor in tensors]
     shared = torch.empty(0, dtype=dtype, device=device) if weights is None else tensors.pop()
@@ -35,7 +39,8 @@ def bind(
         shape = shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
         raise CircuitError(f"The batch shapes {shapes} must broadcast together.") from None
-    return Bindings(tuple(tensors), shared, shape, None if where is None else where.expand(shape))
+    where = None if where is None else where.expand(shape)
+    return Bindings(tuple(tensors), shared, shape, where), widest
 
 
 def _tensor(value: Any) -> Tensor:

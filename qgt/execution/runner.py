@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import Circuit, lower
+from qgt.circuit import Bindings, Circuit, lower
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
 from qgt.execution.amplitude_shift import with_singular_gradients
 from qgt.execution.arguments import Inputs, bind
@@ -65,11 +65,16 @@ class Runner:
     ) -> Tensor:
         """Run a batch, as `qgt.run` does."""
         size = self._check(circuit, measurement)
-        bindings = bind(circuit, inputs, weights, where)
+        bindings, dtype = bind(circuit, inputs, weights, where)
+        values = bindings.unflatten(self._rows(circuit, measurement, bindings, size))
+        return values if values.is_complex() else values.to(dtype)
+
+    def _rows(
+        self, circuit: Circuit, measurement: Measurement, bindings: Bindings, size: int
+    ) -> Tensor:
         if not bindings.rows:
-            nothing = sum(group.flatten()[:0].sum() for group in bindings.groups)
             empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
-            return bindings.unflatten(empty + nothing)
+            return _linked(empty, bindings)
         wanted = torch.is_grad_enabled() and any(g.requires_grad for g in bindings.groups)
         evaluate = Evaluator(
             self.name,
@@ -81,7 +86,7 @@ class Runner:
             open_bills(),
         )
         if not wanted:
-            return bindings.unflatten(evaluate(circuit, measurement, bindings))
+            return evaluate(circuit, measurement, bindings)
         can = self.backend.capabilities
         if self.gradient == _SHIFT:
             values = parameter_shift(evaluate, circuit, measurement, bindings)
@@ -90,7 +95,7 @@ class Runner:
             values = evaluate(circuit, measurement, bindings)
             lowered = lower(circuit, can.operations, measurement.flags if can.flags else ())
         values = with_singular_gradients(values, evaluate, circuit, measurement, bindings, lowered)
-        return bindings.unflatten(values)
+        return values if values.requires_grad else _linked(values, bindings)
 
     def _method(self, gradient: str | None) -> str:
         own = self.backend.capabilities.gradients
@@ -155,6 +160,11 @@ def run(
             [-1.]])
     """
     return Runner(backend, shots, seed, gradient).run(circuit, measurement, inputs, weights, where)
+
+
+def _linked(values: Tensor, bindings: Bindings) -> Tensor:
+    """Return values that no tensor affects, such that a backward pass gives those tensors zero."""
+    return values + sum(group.flatten()[:0].sum() for group in bindings.groups)
 
 
 def _whole(value: int | None, name: str, least: int) -> int | None:
