@@ -1,0 +1,163 @@
+"""The native simulator's values and adjoint gradients against the oracle."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import qgt
+from qgt import Circuit, Expectations, Input, Probabilities, Statevector, Weight, ops
+from qgt.circuit import GATES, Bindings, Operation, input_range
+from qgt.errors import LimitError
+from qgt_backends.native import launch
+from qgt_backends.native.planner import plan
+from qgt_conformance import oracle
+from qgt_conformance.circuits import REAL_GATES, random_circuit, random_measurement, random_values
+
+
+def run(circuit, measurement, inputs=(), weights=(), dtype=torch.float64, **options):
+    """Return the result, an upstream gradient and the gradients that it gives."""
+    groups = [torch.tensor(group, dtype=dtype, requires_grad=True) for group in (*inputs, weights)]
+    result = qgt.run(circuit, measurement, inputs=tuple(groups[:-1]), weights=groups[-1], **options)
+    assert result.real.dtype == dtype
+    upstream = torch.randn(result.shape, dtype=result.dtype, generator=torch.Generator())
+    slopes = torch.autograd.grad(result, groups, upstream, materialize_grads=True)
+    return result.detach().numpy(), upstream.numpy(), [slope.numpy() for slope in slopes]
+
+
+def check(circuit, measurement, inputs=(), weights=(), dtype=torch.float64, where=None, **options):
+    mask = True if where is None else where.numpy()[..., None]
+    got, upstream, slopes = run(
+        circuit, measurement, inputs, weights, dtype, where=where, **options
+    )
+    single = dtype == torch.float32
+    wanted = oracle.measure(circuit, measurement, inputs, weights) * mask
+    assert_allclose(got, wanted, atol=2e-5 if single else 1e-12)
+    # One random direction checks every entry of the gradient in two runs of the oracle.
+    rng, groups = np.random.default_rng(0), [np.array(g, float) for g in (*inputs, weights)]
+    moves = [rng.normal(size=group.shape) for group in groups]
+
+    def loss(step):
+        *x, w = (group + step * move for group, move in zip(groups, moves, strict=True))
+        return np.vdot(upstream * mask, oracle.measure(circuit, measurement, x, w)).real
+
+    tolerance = 2e-3 if single else 1e-6
+    slope = sum(map(np.vdot, slopes, moves))
+    assert_allclose(slope, (loss(1e-7) - loss(-1e-7)) / 2e-7, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("gates", [tuple(GATES), REAL_GATES], ids=["complex", "real"])
+@pytest.mark.parametrize("seed", range(60))
+def test_random_circuits(gates, dtype, seed):
+    circuit = random_circuit(seed, 1 + seed % 7, 1 + seed % 11, gates)
+    values = random_values(seed, circuit, [(3,), ()])
+    check(circuit, random_measurement(seed, circuit), *values, dtype)
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10**6),
+    st.lists(st.sampled_from([(), (1,), (3,), (2, 1), (2, 3), (3, 1, 1)]), min_size=2, max_size=2),
+    st.booleans(),
+)
+def test_groups_broadcast_and_where_picks_rows(seed, shapes, masked):
+    circuit = random_circuit(seed, qubits=3, length=4)
+    picks = np.random.default_rng(seed).random(np.broadcast_shapes(*shapes)) < 0.6
+    where = torch.tensor(picks) if masked else None
+    values = random_values(seed, circuit, shapes)
+    check(circuit, random_measurement(seed, circuit), *values, where=where)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4, 5, 8, 9, 17])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_batches_that_do_not_fill_a_tile(rows, dtype):
+    circuit = Circuit(2, [ops.RX(Input(0), 0), ops.CRY(Weight(0), 0, 1)])
+    check(circuit, Expectations(["YI", "IZ"]), *random_values(0, circuit, [(rows,)]), dtype)
+
+
+@pytest.mark.parametrize("name", ["RX", "RY", "RZ", "Phase", "X", "Y", "H", "T"])
+def test_every_control_and_target_placement(name):
+    spread = [gate(0.4 + q, q) for gate in (ops.RY, ops.RZ) for q in range(4)]
+    angles = [Input(0)] if GATES[name].generator else []
+    for first, second, target in itertools.permutations(range(4), 3):
+        op = Operation(name, [target], angles, [(first, 0), (second, 1)])
+        check(Circuit(4, [*spread, op]), Statevector(), [[[0.3], [1e-4]]])
+
+
+@pytest.mark.parametrize(
+    "steps", [[], [ops.GlobalPhase(0.3)], [ops.RY(1e-4, 3)], [ops.RY(1, 0), ops.SWAP(0, 2)]]
+)
+@pytest.mark.parametrize(
+    "measurement", [Statevector(), Probabilities([1, 2, 0]), Expectations(["IIII", "IIZX"])]
+)
+def test_idle_qubits_and_trailing_swaps(steps, measurement):
+    check(Circuit(4, steps), measurement)
+
+
+def test_a_flag_that_only_indexes_an_unprepare():
+    steps = [ops.H(0), ops.RY(Input(0), 1), ops.RY(0.4, 2)]
+    circuit = Circuit(3, [*steps, ops.Prepare([1, 2, 3, -1], [1], index=[0]).inverse()])
+    check(circuit, Probabilities([2], flags=[0, 1]), [[0.8]])
+
+
+def test_one_row_at_a_time_under_a_small_budget():
+    spread = Circuit(8, [ops.RX(0.3 + q, q) for q in range(8)])
+    for seed in range(6):
+        circuit = spread.then(random_circuit(seed, 8, 4, ["RY", "RZ", "X", "Phase", "SWAP"]))
+        measurement = [Probabilities(range(8)), Expectations("XYZZXYZZ")][seed % 2]
+        bindings = Bindings((), torch.zeros(0, dtype=torch.float64), ())
+        assert launch.Launch(plan(circuit, measurement), bindings, 1, 2**15, True).lanes == 1
+        values = random_values(seed, circuit, [(3,), ()])
+        check(circuit, measurement, *values, backend={"name": "native", "memory_gib": 2**-15})
+
+
+def test_chunks_and_threads_change_nothing(monkeypatch):
+    monkeypatch.setattr(launch, "_CHUNK_WORK", 1)
+    circuit = random_circuit(5, qubits=3, length=6)
+    arguments = (circuit, Statevector(), *random_values(5, circuit, [(7, 1), (5,)]))
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(run(*arguments))
+    np.testing.assert_equal(*results)
+    check(*arguments, where=torch.ones(7, 5, dtype=torch.bool).tril())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "angles", "error"),
+    [(torch.float64, [1e3, -1e6, 1e9, 1e12], 1e-10), (torch.float32, [1e2, -1e4, 1e6], 1e-6)],
+)
+def test_large_angles_keep_their_precision(dtype, angles, error):
+    x = torch.tensor(angles, dtype=dtype)[:, None]
+    got = qgt.run(Circuit(1, [ops.RY(Input(0), 0)]), Expectations("Z"), inputs=x)
+    assert_allclose(got, x.double().cos(), atol=error)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_extreme_angles_stay_in_their_own_rows(dtype):
+    x = torch.tensor([[0.5], [torch.finfo(dtype).max], [torch.inf], [torch.nan]], dtype=dtype)
+    got = qgt.run(Circuit(1, [ops.RY(Input(0), 0)]), Probabilities(0), inputs=x)
+    assert_allclose(got[0, 0], np.cos(0.25) ** 2, atol=1e-6)
+    assert_allclose(got.sum(-1), [1, 1, np.nan, np.nan], atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+def test_amplitudes_whose_squares_are_out_of_range(size):
+    circuit = Circuit(1, [ops.Prepare(input_range(2), [0])])
+    got = qgt.run(circuit, Statevector(), inputs=torch.tensor([3.0, -4.0]) * size)
+    assert_allclose(got, [0.6, -0.8], atol=1e-6)
+
+
+@pytest.mark.parametrize("qubits", [40, 60, 1000])
+@pytest.mark.parametrize("shots", [None, 10])
+def test_a_circuit_that_cannot_fit_is_refused_with_its_memory(qubits, shots):
+    circuit = Circuit(qubits, [ops.H(0), *(ops.CX(q, q + 1) for q in range(qubits - 1))])
+    measurements = [Expectations("X" * qubits), Probabilities(range(qubits)), Statevector()]
+    for measurement in measurements[: 2 if shots else 3]:
+        with pytest.raises(LimitError, match=r"would need \d.* GiB.*memory_gib"):
+            qgt.run(circuit, measurement, shots=shots)
