@@ -80,6 +80,8 @@ class DataConfig:
     def _check_share(self, field: "attrs.Attribute[Any]", value: float | str) -> None:
         if not isinstance(value, str):
             within(0, 1, exclusive=True)(self, field, value)
+
+    def __attrs_post_init__(self) -> None:
         if sum(s for s in (self.valid, self.test) if not isinstance(s, str)) >= 1:
             raise ConfigError("data.valid and data.test must add up to less than 1.")
 
@@ -95,7 +97,7 @@ class TrainConfig:
     quantum_lr: float | None = attrs.field(default=None, validator=within(0))
     weight_decay: float = attrs.field(default=1e-4, validator=within(0))
     patience: int = attrs.field(default=10, validator=within(1))
-    bayes_gap: float = attrs.field(default=0.01, validator=within(0))
+    bayes_gap: float = attrs.field(default=0.05, validator=within(0))
     seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))
     device: str = "cpu"
 

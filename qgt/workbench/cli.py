@@ -1,5 +1,6 @@
 """The `qgt` command. Each subcommand is a module of `commands` that imports torch only when run."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -46,6 +47,9 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 after a mistake that the user can mend."""
+    # Read when torch loads. Its threads otherwise spin while they wait, and two runs that share
+    # cores then slow each other down some 70 times.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         with terminal.messages():
             _app(arguments, prog_name="qgt")

@@ -10,6 +10,8 @@ from qgt.dataset import DataError, Examples, Splits, Vocabulary, tokenize
 
 __all__ = ["read_text", "text_examples", "text_splits"]
 
+_ENOUGH_WINDOWS = 50_000
+
 
 def read_text(path: Path, encoding: str) -> str:
     """Return a file's text with plain line breaks and no byte-order mark."""
@@ -53,8 +55,9 @@ def text_splits(config: DataConfig, context: int, vocabulary: Vocabulary | None 
             )
     vocabulary = vocabulary or Vocabulary.fit(parts["train"], config.tokenizer, config.vocabulary)
     ids = {name: vocabulary.lookup(part) for name, part in parts.items()}
+    stride = config.stride or max(1, min(context, end // _ENOUGH_WINDOWS))
     return Splits(
-        train=_windows(ids["train"], context, config.stride or context),
+        train=_windows(ids["train"], context, stride),
         valid=_windows(ids["valid"], context, context),
         test=_windows(ids["test"], context, context),
         vocabulary=vocabulary,

@@ -7,7 +7,7 @@ import pytest
 
 from qgt.registry import Registry
 
-BRIEF = ["--set", "train.steps=150", "--set", "train.lr=0.02"]
+BRIEF = ["--set", "train.steps=400", "--set", "train.lr=0.02"]
 
 
 def test_help_does_not_import_torch():

@@ -70,8 +70,13 @@ def test_splits_may_be_files():
     Path("v.txt").write_text("a" * 9)
     Path("t.txt").write_text("b" * 5)
     splits = splits_of("abcd" * 10 + "a", valid="v.txt", test="t.txt")
-    assert splits.sizes() == {"train": 10, "valid": 2, "test": 1}
+    assert splits.sizes() == {"train": 37, "valid": 2, "test": 1}
     assert (words(splits, splits.valid), words(splits, splits.test)) == ({"a"}, {"b"})
+
+
+def test_training_windows_overlap_only_on_a_short_text():
+    assert len(splits_of("ab" * 500).train) == 900 - 4
+    assert len(splits_of("ab" * 200_000).train) == (360_000 - 1) // 4
 
 
 def test_windows_are_views_of_one_sequence():

@@ -22,6 +22,8 @@ def show_result(result: Mapping[str, Any]) -> None:
         ],
         numbers=True,
     )
+    if result["bayes"] and result["test"]["accuracy"] > result["bayes"]["accuracy"]:
+        show("The limit is an expectation: a finite test split can land above it by chance.")
     show("")
     bill = result["bill"]
     if bill["circuits"]:
