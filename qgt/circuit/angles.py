@@ -22,7 +22,7 @@ def singular(units: Tensor) -> Tensor:
 
     Those are the ones in a pair of leaves that is zero, or so small that rounding would show.
     """
-    pairs = units.detach().unflatten(-1, (-1, 2)).square().sum(-1)
+    pairs: Tensor = units.detach().unflatten(-1, (-1, 2)).square().sum(-1)
     return (pairs < _TINY**2).repeat_interleave(2, -1)
 
 

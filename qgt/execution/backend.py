@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
@@ -14,6 +14,10 @@ from qgt.errors import ConfigError, PluginError
 from qgt.execution.measurements import Measurement
 from qgt.options import Choice, split_choice, structure
 from qgt.registry import installed
+
+
+def _names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(names)
 
 
 @attrs.frozen(kw_only=True)
@@ -31,10 +35,8 @@ class Capabilities:
         max_qubits: The widest circuit that it takes; None if only memory decides.
     """
 
-    operations: frozenset[str] = attrs.field(default=BASIS, converter=frozenset)
-    measurements: frozenset[str] = attrs.field(
-        default=frozenset({"Statevector"}), converter=frozenset
-    )
+    operations: frozenset[str] = attrs.field(default=BASIS, converter=_names)
+    measurements: frozenset[str] = attrs.field(default=frozenset({"Statevector"}), converter=_names)
     flags: bool = False
     shots: bool = False
     seeding: bool = False
@@ -86,7 +88,8 @@ def make_backend(choice: Choice | Backend) -> tuple[str, Backend]:
         raise PluginError(f"The backend {name!r} is {cls!r}. Register a subclass of qgt.Backend.")
     if options and not attrs.has(cls):
         raise ConfigError(f"The backend {name!r} takes no options, but got {', '.join(options)}.")
-    return name, structure(cls, options, "backend") if attrs.has(cls) else cls()
+    backend: Any = structure(cls, options, "backend") if attrs.has(cls) else cls()
+    return name, backend
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:

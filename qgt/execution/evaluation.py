@@ -81,7 +81,8 @@ class Evaluator:
     def _from_probabilities(
         self, circuit: Circuit, measurement: Expectations, bindings: Bindings
     ) -> Tensor:
-        parts, order = [], []
+        parts: list[Tensor] = []
+        order: list[int] = []
         for setting in settings(measurement):
             outcomes = self._measure(*rotated(circuit, measurement, setting), bindings)
             if self.shots is None:

@@ -40,7 +40,7 @@ def rotated(
 ) -> tuple[Circuit, Probabilities]:
     """Return the circuit turned into the setting's basis, and the outcomes to read from it."""
     turns = {"X": [ops.H], "Y": [lambda qubit: ops.S(qubit).inverse(), ops.H]}
-    steps = [turn(q) for q, letter in enumerate(setting.basis) for turn in turns.get(letter, [])]  # type: ignore[attr-defined]
+    steps = [turn(q) for q, letter in enumerate(setting.basis) for turn in turns.get(letter, [])]
     read = [qubit for qubit, letter in enumerate(setting.basis) if letter != "I"]
     return circuit.then(*steps), Probabilities(read, flags=measurement.flags)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import Circuit, input_range, ops
+from qgt.circuit import Circuit, Parameter, input_range, ops
 
 Kind = Literal["vector", "features"]
 
@@ -84,5 +84,5 @@ Vectors = Tensor | Encoded
 @functools.lru_cache(maxsize=256)
 def _loader(width: int) -> Circuit:
     qubits = max(1, (width - 1).bit_length())
-    amplitudes = (*input_range(width), *[0.0] * (2**qubits - width))
+    amplitudes: list[Parameter] = [*input_range(width), *[0.0] * (2**qubits - width)]
     return Circuit(qubits, [ops.Prepare(amplitudes, range(qubits))])

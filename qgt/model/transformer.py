@@ -49,7 +49,8 @@ class Block(nn.Module):
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
         x = x + self.mixer(self.mixer_norm(x), padding_mask)
         x = x + self.ffn(self.ffn_norm(x))
-        return x if x.shape == shape else x.reshape(shape)
+        y: Tensor = x if x.shape == shape else x.reshape(shape)
+        return y
 
 
 class Transformer(nn.Module):

@@ -1,6 +1,7 @@
 """Compiled: a tile's gate matrices and amplitudes from its parameters, and the way back."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from numba import njit
@@ -8,7 +9,9 @@ from numba import njit
 from qgt_backends.native import packs as p
 from qgt_backends.native.program import FIXED, MATRIX
 
-helper: Any = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy"
+)
 """Compiles a function that only the kernel calls."""
 
 _PI = (3.140625, 9.67502593994140625e-4, 1.509957990978376432e-7)  # Sums to pi.

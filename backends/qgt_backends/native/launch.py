@@ -1,4 +1,4 @@
-"""Feed a batch to the kernel: lay out its data, keep to the memory budget and share out the rows."""
+"""Feed a batch to the kernel: lay out its data, keep to the memory budget, share out rows."""
 
 import decimal
 import functools
