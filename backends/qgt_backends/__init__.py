@@ -4,6 +4,10 @@ import qgt
 
 _BUILT_IN = {
     "native": "native:NativeBackend",
+    "pennylane": "pennylane:PennyLaneBackend",
+    "qiskit": "qiskit:QiskitBackend",
+    "braket": "braket:BraketBackend",
+    "cirq": "cirq:CirqBackend",
 }
 
 

@@ -1,0 +1,101 @@
+"""The Cirq backend."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import attrs
+import numpy as np
+from torch import Tensor
+
+from qgt import Circuit, Expectations, Probabilities
+from qgt.execution import Capabilities, Job
+from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend, gates, marginal, needing, shares
+
+with needing("cirq-core", "Backend 'cirq'"):
+    import cirq
+    import sympy
+
+__all__ = ["CirqBackend"]
+
+_GATES: dict[str, Callable[..., Any]] = {
+    "X": lambda: cirq.X,
+    "Y": lambda: cirq.Y,
+    "Z": lambda: cirq.Z,
+    "H": lambda: cirq.H,
+    "S": lambda: cirq.S,
+    "Sdg": lambda: cirq.S**-1,
+    "T": lambda: cirq.T,
+    "Tdg": lambda: cirq.T**-1,
+    "RX": cirq.rx,
+    "RY": cirq.ry,
+    "RZ": cirq.rz,
+    "Phase": lambda angle: cirq.Z ** (angle / math.pi),
+    "GlobalPhase": lambda angle: cirq.GlobalPhaseGate(np.exp(1j * angle)),
+    "CX": lambda: cirq.CNOT,
+    "CZ": lambda: cirq.CZ,
+    "CPhase": lambda angle: cirq.CZ ** (angle / math.pi),
+    "SWAP": lambda: cirq.SWAP,
+    "CCX": lambda: cirq.CCX,
+    "CSWAP": lambda: cirq.CSWAP,
+}
+_SIMULATOR = Capabilities(
+    operations=_GATES,
+    measurements={"Statevector", "Probabilities", "Expectations"},
+    shots=True,
+    seeding=True,
+    max_qubits=MOST_QUBITS,
+)
+_KEY = "outcome"
+
+
+@attrs.frozen
+class CirqBackend(SdkBackend[cirq.Circuit]):
+    """Cirq's state-vector simulator, in double precision."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return _SIMULATOR
+
+    def _build(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
+        return _build(circuit, values)
+
+    def _run(self, job: Job, angles: Tensor) -> Array:
+        program, names = _template(job.circuit)
+        sweep = [dict(zip(names, row, strict=True)) for row in angles.tolist()]
+        measurement, qubits = job.measurement, cirq.LineQubit.range(job.circuit.qubits)
+        simulator = cirq.Simulator(dtype=np.complex128, seed=job.seed, split_untangled_states=False)
+        if job.shots is not None and isinstance(measurement, Probabilities):
+            readout = cirq.measure([qubits[q] for q in measurement.qubits], key=_KEY)
+            results = simulator.run_sweep(program + cirq.Moment(readout), sweep, job.shots)
+            return np.array([shares(result.measurements[_KEY]) for result in results])
+        finals = simulator.simulate_sweep_iter(program, sweep, qubit_order=qubits)
+        states = (final.final_state_vector for final in finals)
+        if isinstance(measurement, Probabilities):
+            among = range(len(qubits))
+            return np.array([marginal(abs(psi) ** 2, among, measurement.qubits) for psi in states])
+        if isinstance(measurement, Expectations):
+            words = [cirq.DensePauliString(word).on(*qubits) for word in measurement.paulis]
+            return np.array([[_mean(word, psi, qubits) for word in words] for psi in states])
+        return np.array(list(states))
+
+
+def _build(circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
+    qubits = cirq.LineQubit.range(circuit.qubits)
+    steps = []
+    for op, angles in gates(circuit, values):
+        steps.append(_GATES[op.label](*angles).on(*[qubits[q] for q in op.qubits]))
+    idle = set(qubits).difference(*(step.qubits for step in steps))  # Cirq would drop them.
+    return cirq.Circuit(cirq.I.on_each(sorted(idle)), steps)
+
+
+@functools.lru_cache(maxsize=128)
+def _template(circuit: Circuit) -> tuple[cirq.Circuit, list[str]]:
+    names = [f"p_{column}" for column in range(len(circuit.symbols))]
+    return _build(circuit, map(sympy.Symbol, names)), names
+
+
+def _mean(word: Any, state: Array, qubits: list[cirq.LineQubit]) -> float:
+    places = {qubit: qubit.x for qubit in qubits}
+    return float(word.expectation_from_state_vector(state, places, check_preconditions=False).real)

@@ -1,0 +1,146 @@
+"""What the backends on a quantum SDK share: rows of angles in, rows of numbers out."""
+
+import abc
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from qgt import Backend, Circuit, Statevector
+from qgt.circuit import Bindings, Operation, Parameter, Symbol, lower
+from qgt.errors import CircuitError, LimitError, PluginError
+from qgt.execution import Job
+
+Array = NDArray[Any]
+Program = TypeVar("Program")
+
+MOST_QUBITS = 28  # One such state takes 4 GiB.
+_MOST_RESULTS = 2**28
+_BATCH_NUMBERS = 2**22  # Rows go to an SDK in batches of about this many amplitudes or shots.
+
+
+class MissingSdkError(PluginError, ImportError):
+    """A package that is needed here and is not installed."""
+
+
+@contextlib.contextmanager
+def needing(packages: str, user: str) -> Iterator[None]:
+    """Turn a failed import into the command that installs `packages`."""
+    try:
+        yield
+    except ImportError as error:
+        raise MissingSdkError(
+            f"{user} needs a package that does not import ({error}). Run: pip install {packages}"
+        ) from error
+
+
+class SdkBackend(Backend, Generic[Program]):
+    """A backend that translates circuits to an SDK's own, and lets that SDK run them."""
+
+    def translate(
+        self,
+        circuit: Circuit,
+        inputs: ArrayLike | tuple[Tensor, ...] | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Program:
+        """Return the SDK's own circuit for one row of values, with its global phase, unmeasured.
+
+        Qubit i stays qubit i. `inputs` and `weights` are as for `qgt.run`, without batch axes.
+        """
+        lowered = lower(circuit, self.capabilities.operations)
+        bindings = lowered.bind(_one_row(circuit, inputs, weights))
+        return self._build(lowered.circuit, bindings.table(lowered.circuit.symbols)[0].tolist())
+
+    def execute(self, job: Job) -> Tensor:
+        rows, size = job.bindings.rows, job.measurement.size(job.circuit.qubits)
+        if rows * size > _MOST_RESULTS:
+            raise LimitError(
+                f"{rows:,} rows of {size:,} numbers are more than the {_MOST_RESULTS:,} that one "
+                "result may hold. Run fewer rows or measure fewer qubits."
+            )
+        # Aer loses a symbolic global phase and density simulators refuse one, so it is kept here.
+        circuit, phases = _without_phases(job.circuit)
+        angles = job.bindings.table(circuit.symbols).to("cpu", torch.float64)
+        broken = ~angles.isfinite().all(-1, keepdim=True)
+        batches = angles.masked_fill(broken, 0).split(self._batch_rows(job))
+        seeds = np.random.SeedSequence(job.seed or 0).generate_state(len(batches)).tolist()
+        parts = [
+            self._run(attrs.evolve(job, circuit=circuit, seed=seed // 2), batch)
+            for seed, batch in zip(seeds, batches, strict=True)
+        ]
+        result = torch.cat([torch.as_tensor(part, device="cpu") for part in parts])
+        if phases and isinstance(job.measurement, Statevector):
+            phase = job.bindings.table(phases).to("cpu", torch.float64).sum(-1, keepdim=True)
+            result = result * torch.exp(1j * phase)
+        return result.masked_fill(broken, torch.nan)
+
+    def _batch_rows(self, job: Job) -> int:
+        """Return how many rows the SDK gets at once."""
+        each = 2**job.circuit.qubits + (job.shots or 0) + len(job.circuit.symbols)
+        return max(1, _BATCH_NUMBERS // int(each))
+
+    @abc.abstractmethod
+    def _build(self, circuit: Circuit, values: Iterable[Any]) -> Program:
+        """Return the SDK's circuit, with one of `values` for each of `circuit.symbols`."""
+
+    @abc.abstractmethod
+    def _run(self, job: Job, angles: Tensor) -> Array | Tensor:
+        """Return the results for some of the job's rows, given as float64 (rows, symbols)."""
+
+
+def gates(circuit: Circuit, values: Iterable[Any]) -> Iterator[tuple[Operation, list[Any]]]:
+    """Yield each operation with its angles, taking the next of `values` for each symbol."""
+    supply = iter(values)
+    for op in circuit.operations:
+        yield op, [next(supply) if isinstance(p, Symbol) else p for p in op.parameters]
+
+
+def shares(bits: Array) -> Array:
+    """Return each outcome's share of the shots (shots, qubits), the first qubit on top.
+
+    >>> shares(np.array([[1, 0], [1, 0], [1, 0], [0, 0]])).tolist()
+    [0.25, 0.0, 0.75, 0.0]
+    """
+    shots, qubits = bits.shape
+    outcomes = bits.astype(np.int64) @ (1 << np.arange(qubits)[::-1])
+    return np.bincount(outcomes, minlength=2**qubits) / int(shots)
+
+
+def marginal(chances: Array, among: Sequence[int], qubits: Sequence[int]) -> Array:
+    """Return the distribution of `qubits`, given one over the qubits `among`.
+
+    >>> marginal(np.array([0.0, 1.0, 0.0, 0.0]), [4, 7], [7, 4]).tolist()
+    [0.0, 0.0, 1.0, 0.0]
+    """
+    cube, axes = chances.reshape([2] * len(among)), [among.index(qubit) for qubit in qubits]
+    return np.moveaxis(cube, axes, range(len(axes))).reshape(2 ** len(axes), -1).sum(-1)  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=512)
+def _without_phases(circuit: Circuit) -> tuple[Circuit, tuple[Parameter, ...]]:
+    kept = [op for op in circuit.operations if op.qubits]
+    phases = tuple(op.parameters[0] for op in circuit.operations if not op.qubits)
+    return Circuit(circuit.qubits, kept) if phases else circuit, phases
+
+
+def _one_row(circuit: Circuit, inputs: Any, weights: Any) -> Bindings:
+    grouped = isinstance(inputs, tuple) and all(isinstance(group, Tensor) for group in inputs)
+    given = [*(inputs if grouped else [inputs]), weights]
+    *groups, shared = (
+        torch.as_tensor([] if v is None else v, dtype=torch.float64, device="cpu") for v in given
+    )
+    bindings = Bindings(tuple(groups), shared, ())
+    for group, width in circuit.widths.items():
+        values = bindings.groups[group] if group < len(groups) else torch.empty(0)
+        if values.shape != (width,) or not values.isfinite().all():
+            raise CircuitError(
+                f"To translate this circuit, give one row of {width} finite numbers as "
+                f"{'weights' if group < 0 else f'input group {group}'}, not {values}."
+            )
+    return bindings
