@@ -1,10 +1,12 @@
 """Workload W(qubits, layers, batch), forward and backward, on `native` and on its fastest peers.
 
 RY loads a (batch, qubits) input. Each layer is RY and RZ on every qubit and then a ring of CX.
-The loss is a weighted sum of every <Z>, differentiated in the inputs and the weights. All
+The loss is a weighted sum of every <Z>, differentiated in the inputs and the weights. The
+other ansatz circuits change the rotations, the two-qubit gate and its pairs. All
 contenders run in single precision on one core, and their results must agree.
 """
 
+import itertools
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -18,16 +20,18 @@ import numpy as np
 import pennylane as qml
 import tensorcircuit as tc
 import torch
+from circuits import layered, ring
 from timing import processor, race, table
 
 import qgt
-from qgt import ops
 
 POINTS = [(4, 4, 64), (4, 4, 2048), (8, 4, 512), (12, 4, 64), (16, 4, 8)]
-
-
-def ring(qubits):
-    return [(qubit, (qubit + 1) % qubits) for qubit in range(qubits)]
+W = (("RY", "RZ"), "CX", ring)
+OTHERS = {
+    "RX RY RZ, CZ ring": (("RX", "RY", "RZ"), "CZ", ring),
+    "RX, CZ on all pairs": (("RX",), "CZ", lambda n: list(itertools.combinations(range(n), 2))),
+    "RY, CY chain": (("RY",), "CY", lambda n: ring(n)[:-1]),
+}
 
 
 def with_torch(forward, x, w, pull):
@@ -41,19 +45,12 @@ def with_torch(forward, x, w, pull):
     return step
 
 
-def native(x, w, pull):
-    layers, qubits, _ = w.shape
-    weights = map(qgt.Weight, range(w.size))
-    steps = [ops.RY(qgt.Input(q), q) for q in range(qubits)]
-    for _ in range(layers):
-        steps += [gate(next(weights), q) for q in range(qubits) for gate in (ops.RY, ops.RZ)]
-        steps += [ops.CX(*pair) for pair in ring(qubits)]
-    circuit = qgt.Circuit(qubits, steps)
-    words = qgt.Expectations(["I" * q + "Z" + "I" * (qubits - 1 - q) for q in range(qubits)])
+def native(x, w, pull, gates, entangler, pairs):
+    circuit, words = layered(x.shape[1], len(w), gates, entangler, pairs)
     return with_torch(lambda x, w: qgt.run(circuit, words, inputs=x, weights=w), x, w.ravel(), pull)
 
 
-def tensorcircuit(x, w, pull):
+def tensorcircuit(x, w, pull, gates, entangler, pairs):
     """jit of grad of vmap, a scan over the layers, and all <Z> as one matrix product."""
     tc.set_backend("jax")
     qubits = x.shape[1]
@@ -63,10 +60,10 @@ def tensorcircuit(x, w, pull):
     def layer(state, angles):
         circuit = tc.Circuit(qubits, inputs=state)
         for q in range(qubits):
-            circuit.ry(q, theta=angles[q, 0])
-            circuit.rz(q, theta=angles[q, 1])
-        for pair in ring(qubits):
-            circuit.cx(*pair)
+            for place, gate in enumerate(gates):
+                getattr(circuit, gate.lower())(q, theta=angles[q, place])
+        for pair in pairs(qubits):
+            getattr(circuit, entangler.lower())(*pair)
         return circuit.state(), None
 
     def row(x, w):
@@ -89,7 +86,7 @@ def tensorcircuit(x, w, pull):
     return step
 
 
-def lightning(x, w, pull):
+def lightning(x, w, pull, gates, entangler, pairs):
     """The adjoint method, with the device's own vector-Jacobian product where that is faster."""
     qubits = x.shape[1]
     device = qml.device("lightning.qubit", wires=qubits, c_dtype=np.complex64)
@@ -100,31 +97,37 @@ def lightning(x, w, pull):
             qml.RY(x[q], q)
         for angles in w:
             for q in range(qubits):
-                qml.RY(angles[q, 0], q)
-                qml.RZ(angles[q, 1], q)
-            for pair in ring(qubits):
-                qml.CNOT(pair)
+                for place, gate in enumerate(gates):
+                    getattr(qml, gate)(angles[q, place], q)
+            for pair in pairs(qubits):
+                getattr(qml, "CNOT" if entangler == "CX" else entangler)(pair)
         return [qml.expval(qml.Z(q)) for q in range(qubits)]
 
     return with_torch(lambda x, w: torch.stack([torch.stack(node(r, w)) for r in x]), x, w, pull)
 
 
-def measure(qubits, layers, batch):
+def measure(name, ansatz, qubits, layers, batch):
     random = np.random.default_rng(0)
     x, pull = random.normal(size=(2, batch, qubits)).astype(np.float32)
-    w = random.normal(size=(layers, qubits, 2)).astype(np.float32)
-    steps = {make.__name__: make(x, w, pull) for make in (native, tensorcircuit, lightning)}
-    ours = steps["native"]()
-    for name in ("tensorcircuit", "lightning"):
-        for got, want in zip(ours, steps[name](), strict=True):
+    w = random.normal(size=(layers, qubits, len(ansatz[0]))).astype(np.float32)
+    # Lightning runs row by row. On few qubits it is over ten times behind, so only W times it.
+    peers = [tensorcircuit, lightning] if ansatz is W or qubits > 12 else [tensorcircuit]
+    steps = {make.__name__: make(x, w, pull, *ansatz) for make in (native, *peers)}
+    results = {}
+    times = race(steps, results=results)
+    ours = results.pop("native")
+    for peer, theirs in results.items():
+        for got, want in zip(ours, theirs, strict=True):
             want = np.asarray(want).ravel()
-            np.testing.assert_allclose(got.ravel(), want, atol=1e-3 * abs(want).max(), err_msg=name)
-    times = race(steps, rounds=5)
-    fastest = min(times["tensorcircuit"], times["lightning"])
-    return f"W({qubits}, {layers}, {batch})", *times.values(), fastest / times["native"]
+            np.testing.assert_allclose(got.ravel(), want, atol=1e-3 * abs(want).max(), err_msg=peer)
+    lead = min(times[peer] for peer in results) / times["native"]
+    columns = (times.get(contender, "") for contender in ("native", "tensorcircuit", "lightning"))
+    return f"{name} ({qubits}, {layers}, {batch})", *columns, lead
 
 
 if __name__ == "__main__":
     print(f"{processor()}, one core, milliseconds\n")
+    cases = [("W", W, *point) for point in POINTS]
+    cases += [(*other, *point) for other in OTHERS.items() for point in POINTS[2:]]
     header = ["Workload", "native", "TensorCircuit-NG", "lightning.qubit", "Fastest peer / native"]
-    table(header, (measure(*point) for point in POINTS))
+    table(header, itertools.starmap(measure, cases))

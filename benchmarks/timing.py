@@ -6,13 +6,20 @@ import time
 from pathlib import Path
 
 
-def race(contenders, rounds=7, seconds=0.15):
-    """Return each contender's median milliseconds a call. Each is called once beforehand."""
-    for call in contenders.values():
-        call()
+def race(contenders, rounds=7, seconds=0.15, results=None):
+    """Return each contender's median milliseconds a call.
+
+    Each is called once beforehand, and what it returns goes into the dict `results`. One that has
+    used three seconds sits out the remaining rounds.
+    """
+    first = {name: call() for name, call in contenders.items()}
+    if results is not None:
+        results.update(first)
     samples = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
+            if sum(samples[name]) > 3000:
+                continue
             calls, start = 0, time.perf_counter()
             while not calls or time.perf_counter() - start < seconds:
                 call()

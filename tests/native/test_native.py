@@ -53,10 +53,12 @@ def check(circuit, measurement, inputs=(), weights=(), dtype=torch.float64, wher
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("gates", [tuple(GATES), REAL_GATES], ids=["complex", "real"])
 @pytest.mark.parametrize("seed", range(60))
-def test_random_circuits(gates, dtype, seed):
+@pytest.mark.parametrize("engine", ["kernel", "torch"])
+def test_random_circuits(engine, gates, dtype, seed):
     circuit = random_circuit(seed, 1 + seed % 7, 1 + seed % 11, gates)
     values = random_values(seed, circuit, [(3,), ()])
-    check(circuit, random_measurement(seed, circuit), *values, dtype)
+    backend = {"name": "native", "engine": engine}
+    check(circuit, random_measurement(seed, circuit), *values, dtype, backend=backend)
 
 
 @settings(max_examples=40)

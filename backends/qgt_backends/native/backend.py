@@ -1,6 +1,6 @@
 """The native backend: its capabilities, and the bridge between torch and the kernel."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from qgt.execution import Capabilities, Job, first_order, sample
 from qgt.options import within
 from qgt_backends.native.launch import Launch
 from qgt_backends.native.planner import plan
+from qgt_backends.native.torch_engine import run_in_torch
 
 _BEYOND_BASIS = {"CZ", "CCX", "SWAP", "Prepare", "Unprepare", "controlled", "multiplexed"}
 
@@ -23,9 +24,12 @@ class NativeBackend(Backend):
 
     Attributes:
         memory_gib: The most memory for states, and for one result. More is refused.
+        engine: "kernel" is compiled for the CPU, and "torch" runs on the tensors' device. "auto"
+            takes the first for tensors on the CPU and the second for all others.
     """
 
     memory_gib: float = attrs.field(default=4.0, validator=within(0, exclusive=True))
+    engine: Literal["auto", "kernel", "torch"] = "auto"
 
     capabilities: ClassVar[Capabilities] = Capabilities(
         operations=BASIS | _BEYOND_BASIS,
@@ -38,16 +42,14 @@ class NativeBackend(Backend):
 
     def execute(self, job: Job) -> Tensor:
         state, bindings = isinstance(job.measurement, Statevector), job.bindings
-        launch = Launch(
-            plan(job.circuit, job.measurement),
-            bindings,
-            job.measurement.size(job.circuit.qubits) * (2 if state else 1),
-            int(self.memory_gib * 2**30),
-            differentiate=job.gradient is not None,
-        )
-        if job.gradient is None:
-            result = torch.from_numpy(launch.forward())
+        width = job.measurement.size(job.circuit.qubits) * (2 if state else 1)
+        work = plan(job.circuit, job.measurement), bindings, width, int(self.memory_gib * 2**30)
+        if self.engine == "torch" or (self.engine == "auto" and not bindings.weights.is_cpu):
+            result = run_in_torch(*work)
+        elif job.gradient is None:
+            result = torch.from_numpy(Launch(*work, differentiate=False).forward())
         else:
+            launch = Launch(*work, differentiate=True)
             result = _Adjoint.apply(launch, bindings.weights, *bindings.inputs)  # type: ignore[no-untyped-call]
         if state:
             return torch.view_as_complex(result.unflatten(-1, (-1, 2)))

@@ -46,6 +46,7 @@ def simulate(
     results: Any,
     gradient: Any,
     memory: Any,
+    kept: Any,
     scratch: Any,
     like: Any,
     lanes: int,
@@ -60,6 +61,8 @@ def simulate(
         chosen: The flat positions in the batch of the rows to run; empty for all.
         results: (rows, numbers a row).
         memory: Room for the packs, twice over for a gradient, and 64 bytes.
+        kept: Room for every tile's state and 64 bytes, or empty. A forward pass leaves the
+            states there, and a backward pass uses them up in place of preparing them again.
         scratch: Zeros: 2 (groups + 1) lanes, and one for each axis.
         like: An array whose record type gives the packs' planes, lanes and dtype.
     """
@@ -97,7 +100,10 @@ def simulate(
             if recipes[i].groups & changed:
                 fill(recipes[i], terms, fixed, table, p.at(data, 0), own, lanes)
         live = p.gather(zero, fixed, order, 0)  # The first two constants are 0 and 1.
-        forward(program, walks, table, state)
+        if len(kept):
+            state = p.at(p.as_packs(kept, like), tile // lanes * amplitudes)
+        if not (differentiate and len(kept)):
+            forward(program, walks, table, state)
         if differentiate:
             unmeasure(program, walks, fixed, state, adjoints, out, outputs, live)
             backward(program, walks, table, pulls, state, adjoints)

@@ -4,22 +4,26 @@ import decimal
 import functools
 import logging
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from numba.core import event
+from numba.core import codegen, event
 
 from qgt.circuit import Bindings
 from qgt.errors import LimitError
 from qgt_backends.native.kernel import simulate
 from qgt_backends.native.planner import Plan
 
-_VECTOR_BYTES = 32
+_REGISTER = 64 if "+avx512f" in codegen.get_host_cpu_features() else 32  # Bytes.
+_SMALL_ROW = 2**16  # Up to this many bytes a row, idle lanes cost less than another compilation.
+_KEEP_LIMIT = 2**25  # Up to this many bytes, final states wait for the backward pass.
 _WIDE_LIMIT = 2**29  # Past this many bytes for a tile, rows are taken one at a time.
-_CHUNK_WORK = 2**19  # About half a millisecond: less is not worth a thread.
-_NO_ROWS = np.empty(0, np.int64)
+_CHUNK_WORK = 2**18  # About a quarter of a millisecond: less is not worth a thread.
+_MOST_CHUNKS = 64
+_NO_ROWS, _NO_STATES = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
 class Launch:
@@ -35,10 +39,9 @@ class Launch:
         self.plan, self.rows, self.width, self.budget = plan, bindings.rows, width, budget
         itemsize, self.planes = bindings.weights.itemsize, 1 if plan.recipes.real else 2
         self.row_bytes = (plan.recipes.size + plan.amplitudes) * self.planes * itemsize
-        _require(self.row_bytes * (1 + differentiate), budget, "one row of this circuit")
-        _require(self.rows * width * itemsize, budget, f"the result for {self.rows} rows")
-        lanes = _VECTOR_BYTES // itemsize
-        self.lanes = lanes if 2 * lanes * self.row_bytes <= min(_WIDE_LIMIT, budget) else 1
+        require(self.row_bytes * (1 + differentiate), budget, "one row of this circuit")
+        require(self.rows * width * itemsize, budget, f"the result for {self.rows} rows")
+        self.lanes = _lanes(self.rows, self.row_bytes, itemsize, budget)
         groups = [group.numpy(force=True) for group in (bindings.weights, *bindings.inputs)]
         self.shapes = tuple(group.shape for group in groups)
         self.data = np.concatenate(groups, axis=None)
@@ -47,7 +50,10 @@ class Launch:
         self.chosen = _NO_ROWS if where is None else np.flatnonzero(where.numpy(force=True))
         tiles = -(-self.rows // self.lanes)
         copies = max(2, 2**22 // max(1, self.data.size))
-        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, 64))
+        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, _MOST_CHUNKS))
+        states = tiles * self.lanes * plan.amplitudes * self.planes * itemsize
+        keep = differentiate and states <= min(_KEEP_LIMIT, budget // 4)
+        self.kept = np.empty(states + 64, np.uint8) if keep else _NO_STATES
 
     def forward(self) -> np.ndarray:
         """Return the results, (rows, width)."""
@@ -60,6 +66,7 @@ class Launch:
         parts = np.zeros((self.chunks, self.data.size), self.data.dtype)
         if self.data.size:
             self._run(upstream, parts)
+        self.kept = _NO_STATES
         total = parts[0] if self.chunks == 1 else parts.sum(0)
         starts = self.layout[1:, -1].tolist()
         return [
@@ -73,9 +80,11 @@ class Launch:
         tiles, like = -(-self.rows // lanes), _like(self.data.dtype, self.planes, lanes)
         threads = min(torch.get_num_threads(), chunks, self.budget // size)
 
-        def work(thread: int) -> None:
+        waiting = iter(range(chunks))
+
+        def work() -> None:
             memory = np.empty(size + 64, np.uint8)
-            for chunk in range(thread, chunks, threads):
+            for chunk in waiting:
                 simulate(
                     *plan.tables[self.data.dtype],
                     plan.recipes.size,
@@ -88,21 +97,34 @@ class Launch:
                     results,
                     gradients[chunk],
                     memory,
+                    self.kept,
                     np.zeros(2 * len(self.layout) * lanes + self.layout.shape[1], np.int64),
                     like,
                     lanes,
                 )
 
-        if threads == 1:
-            return work(0)
-        with ThreadPoolExecutor(threads - 1) as pool:
-            others = pool.map(work, range(1, threads))
-            work(0)
-            list(others)
-        return None
+        others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+        work()
+        for other in others:
+            other.result()
 
 
-def _require(needed: int, budget: int, what: str) -> None:
+@functools.lru_cache(maxsize=1)
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's threads. A forked child must not wait for its parent's."""
+    return ThreadPoolExecutor(_MOST_CHUNKS, f"qgt-{process}")
+
+
+def _lanes(rows: int, row_bytes: int, itemsize: int, budget: int) -> int:
+    """Return how many rows make a tile: a register's worth, half of that, or one."""
+    lanes = _REGISTER // itemsize
+    if row_bytes > _SMALL_ROW and 2 * rows <= lanes:
+        lanes = lanes // 2 if rows > 1 else 1
+    return lanes if 2 * lanes * row_bytes <= min(_WIDE_LIMIT, budget) else 1
+
+
+def require(needed: int, budget: int, what: str) -> None:
+    """Refuse what would take more bytes than the budget."""
     if needed > budget:
         raise LimitError(
             f"The native backend would need {decimal.Decimal(needed) / 2**30:.4g} GiB for {what}, "

@@ -1,0 +1,111 @@
+"""A plan's coefficients as differentiable tensors, for the torch engine."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt.circuit import Bindings, Input, Parameter, Weight
+from qgt_backends.native.planner import Plan
+from qgt_backends.native.program import FIXED, GROW, MATRIX, MEAN, SCALE, SHRINK
+
+_Term = tuple[int, int, int, float, float]
+
+
+@attrs.frozen(eq=False)
+class _Family:
+    """Instructions whose recipes have one shape and read the same groups: computed together."""
+
+    members: list[int]
+    shape: tuple[int, int, int]  # Members, branches, terms.
+    parameters: tuple[Parameter, ...]
+    rates: np.ndarray
+    series: np.ndarray | None  # A, B and C of each term, transposed; None for amplitudes.
+
+
+def coefficients(plan: Plan, bindings: Bindings) -> list[Tensor]:
+    """Return M for each instruction: (rows or 1, branches, m, n), taking m amplitudes x to x M."""
+    found: dict[int, Tensor] = {}
+    for family in _families(plan):
+        values = bindings.gather(family.parameters).unflatten(-1, family.shape)
+        table = _units(values) if family.series is None else _products(values, family, plan)
+        flat = table.flatten(-4)
+        rows = flat[None] if flat.ndim == 1 else bindings.flatten(flat)
+        found.update(
+            zip(family.members, rows.unflatten(-1, table.shape[-4:]).unbind(1), strict=True)
+        )
+    dtype = bindings.weights.dtype if plan.recipes.real else bindings.weights.dtype.to_complex()
+    return [_shaped(found[n].to(dtype), plan.instructions[n]) for n in range(len(found))]
+
+
+def _shaped(table: Tensor, instruction: dict[str, int]) -> Tensor:
+    if instruction["kind"] == SCALE:
+        return table[..., :1, :1]
+    if instruction["kind"] == GROW:
+        return table[..., :1, :]
+    return table.mT if instruction["kind"] == SHRINK else table
+
+
+def _units(values: Tensor) -> Tensor:
+    largest = values.detach().abs().amax(-1, keepdim=True)
+    first = torch.arange(values.shape[-1], device=values.device) == 0
+    scaled = torch.where(largest == 0, first, values / largest.masked_fill(largest == 0, 1))
+    return (scaled / scaled.square().sum(-1, keepdim=True).sqrt()).unsqueeze(-2)
+
+
+def _products(values: Tensor, family: _Family, plan: Plan) -> Tensor:
+    series = torch.as_tensor(family.series)
+    series = (
+        series.real.to(values)
+        if plan.recipes.real
+        else series.to(values.device, values.dtype.to_complex())
+    )
+    angles = (values * values.new_tensor(family.rates))[..., None, None]
+    gates = series[0] + series[1] * angles.cos() + series[2] * angles.sin()
+    return functools.reduce(torch.matmul, gates.unbind(-3))
+
+
+@functools.lru_cache(maxsize=256)
+def _families(plan: Plan) -> list[_Family]:
+    book = plan.recipes
+    by_slot = {slot: (kind, first, count) for kind, _, slot, _, first, count in book.recipes}
+    alike: dict[tuple[int, int, int, frozenset[int]], dict[int, list[_Term]]] = (
+        collections.defaultdict(dict)
+    )
+    for n, op in enumerate(op for op in plan.instructions if op["kind"] < MEAN):
+        recipes = [by_slot[op["slot"] + branch * op["size"]] for branch in range(op["branches"])]
+        terms = [term for _, first, count in recipes for term in book.terms[first : first + count]]
+        groups = frozenset(term[0] for term in terms)
+        alike[recipes[0][0], op["branches"], recipes[0][2], groups][n] = terms
+    return [
+        _family(key[0] == MATRIX, key[1], members, book.constants) for key, members in alike.items()
+    ]
+
+
+def _family(
+    matrices: bool, branches: int, members: dict[int, list[_Term]], constants: Sequence[complex]
+) -> _Family:
+    terms = [term for own in members.values() for term in own]
+    shape = (len(members), branches, len(terms) // len(members) // branches)
+    series = None
+    if matrices:
+        flat = [
+            [*constants[at : at + 4], *[0] * 8] if group == FIXED else constants[at : at + 12]
+            for group, _, at, _, _ in terms
+        ]
+        series = np.moveaxis(np.array(flat, complex).reshape(*shape, 3, 2, 2), 3, 0)
+    rates = np.array([term[4] for term in terms]).reshape(shape)
+    return _Family(list(members), shape, tuple(map(_parameter, terms)), rates, series)
+
+
+def _parameter(term: _Term) -> Parameter:
+    group, column, _, scale, _ = term
+    if group == FIXED:
+        return scale
+    return (
+        Weight(column, scale=scale) if group == Weight.group else Input(column, group, scale=scale)
+    )

@@ -1,0 +1,102 @@
+"""How `native` scales with threads, batch, depth, qubits and context, and how quickly it starts.
+
+Memory is the peak resident size of a process of its own, Python and torch included.
+"""
+
+import functools
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import torch
+from circuits import layered
+from timing import processor, race, table
+
+import qgt
+from qgt.config import read_config
+
+FIRST_CALL = """
+import time, torch, qgt
+start, x = time.perf_counter(), torch.ones(1, requires_grad=True)
+circuit = qgt.Circuit(1, [qgt.ops.RX(qgt.Input(0), 0)])
+qgt.run(circuit, qgt.Expectations("Z"), inputs=x).backward()
+print(time.perf_counter() - start)
+"""
+
+
+def workload(qubits, layers, batch, threads=1):
+    circuit, words = layered(qubits, layers)
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(batch, qubits, generator=generator, requires_grad=True)
+    w = torch.randn(2 * qubits * layers, generator=generator, requires_grad=True)
+
+    def step():
+        torch.set_num_threads(threads)
+        z = qgt.run(circuit, words, inputs=x, weights=w)
+        return z, *torch.autograd.grad(z.sum(), (x, w))
+
+    return step
+
+
+def run_workload(*size):
+    workload(*size)()
+
+
+def train_long_context():
+    settings = read_config("tiny").as_dict()["model"] | {"context": 512}
+    model, ids = qgt.Transformer(32, **settings), torch.randint(32, (8, 513))
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    for _ in range(3):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(ids[:, :-1]).mT, ids[:, 1:]).backward()
+        optimizer.step()
+
+
+def _peak(job):
+    job()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def peak_megabytes(job, *arguments):
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        peak = pool.submit(_peak, functools.partial(job, *arguments)).result()
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def ratio(first, second):
+    times = race({"first": first, "second": second})
+    return times["first"] / times["second"]
+
+
+def seconds(*command):
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def rows():
+    one, two = workload(12, 4, 64, threads=1), workload(12, 4, 64, threads=2)
+    assert all(map(torch.equal, one(), two())), "The thread count changed the result."
+    yield "W(12, 4, 64): speed on two threads / on one", ratio(one, two)
+    yield "W(8, 4, B): time at B = 5,120 / at 512", ratio(workload(8, 4, 5120), workload(8, 4, 512))
+    run_workload(20, 1, 1)  # So that no compiler's memory is measured.
+    for size in [(20, 2, 1), (20, 40, 1), (24, 2, 1)]:
+        yield f"W{size}: peak MB", peak_megabytes(run_workload, *size)
+    yield "`tiny`, context 512, batch 8: peak MB", peak_megabytes(train_long_context)
+    program = "from qgt.workbench.cli import main; main()"
+    yield "`qgt --help`: seconds", min(seconds(sys.executable, "-c", program, "-h") for _ in "123")
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"NUMBA_CACHE_DIR": cache}
+        for when in ("compiling the kernel", "loading it from disk"):
+            shown = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=env)
+            yield f"First call, {when}: seconds", float(shown)
+
+
+if __name__ == "__main__":
+    print(f"{processor()}, {os.cpu_count()} cores\n")
+    table(["Measure", "Value"], rows())
