@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgt.circuit import GATES, Circuit, Input, Operation, Parameter, Weight
+from qgt.circuit import GATES, Circuit, Input, Operation, Parameter, Weight, ops
 from qgt.execution import Expectations, Measurement, Probabilities, Statevector
 from qgt_conformance.oracle import Array
 
-__all__ = ["REAL_GATES", "random_circuit", "random_measurement", "random_values"]
+__all__ = ["REAL_GATES", "random_circuit", "random_measurement", "random_values", "scrambler"]
 
 REAL_GATES = ("X", "Z", "H", "RY", "SWAP", "Prepare", "Unprepare")
 """The gates whose matrices are real."""
@@ -56,6 +56,13 @@ def random_measurement(seed: int, circuit: Circuit) -> Measurement:
         return Probabilities(rng.sample(free, rng.randint(0, len(free))), flags=flags)
     words = ["".join(rng.choice("IXYZ") if q in free else "I" for q in qubits) for _ in range(3)]
     return Expectations(words, flags=flags)
+
+
+def scrambler(qubits: int, seed: int = 0) -> Circuit:
+    """Return a short circuit whose state is complex, entangled and without any symmetry."""
+    rng = random.Random(seed)
+    turns = [gate(rng.uniform(0.4, 2.7), q) for q in range(qubits) for gate in (ops.RY, ops.RZ)]
+    return Circuit(qubits, [*turns, *(ops.CX(q, q + 1) for q in range(qubits - 1))])
 
 
 def _operation(rng: random.Random, name: str, qubits: int) -> Operation:

@@ -100,6 +100,10 @@ class Component(nn.Module):
         circuit_parameters: The names of its parameters that are angles of a circuit.
         Options: An attrs class of its options. `options` holds their values.
         emulates: Whether it draws from a closed form in place of running its circuits.
+        example: Options that keep its circuits small, for the conformance suite.
+        equals_twin: Whether in exact mode it gives what its twin does with the same parameters.
+        stochastic: Whether it draws at random even without shots.
+        surrogate_gradient: Whether its gradient is on purpose not the derivative of its output.
     """
 
     slot: ClassVar[str] = ""
@@ -108,6 +112,10 @@ class Component(nn.Module):
     takes: ClassVar[tuple[Kind, ...]] = ()
     circuit_parameters: ClassVar[tuple[str, ...]] = ()
     Options: ClassVar[Any] = _NoOptions
+    example: ClassVar[Mapping[str, Any]] = {}
+    equals_twin: bool = False
+    stochastic: bool = False
+    surrogate_gradient: bool = False
 
     def __init__(self, site: Site, options: Any) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ import typer
 
 from qgt.errors import QgtError
 from qgt.workbench import terminal
+from qgt.workbench.commands.conformance import PASS_ARGUMENTS_ON, conformance
 from qgt.workbench.commands.evaluate import evaluate
 from qgt.workbench.commands.generate import generate
 from qgt.workbench.commands.plugins import plugins
@@ -28,6 +29,7 @@ _app.command()(train)
 _app.command()(evaluate)
 _app.command()(generate)
 _app.command()(plugins)
+_app.command(context_settings=PASS_ARGUMENTS_ON)(conformance)
 
 
 def _show_version(asked: bool) -> None:

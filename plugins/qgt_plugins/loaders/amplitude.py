@@ -13,6 +13,7 @@ class AmplitudeLoader(Loader):
 
     family = "qla"
     twin = "identity"
+    equals_twin = True
     gives = "vector"
 
     def forward(self, x: Tensor) -> Encoded:

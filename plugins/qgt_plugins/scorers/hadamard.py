@@ -18,6 +18,7 @@ class HadamardScorer(Scorer):
 
     family = "qla"
     twin = "dot"
+    equals_twin = True
     takes = ("vector", "features")
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:

@@ -1,0 +1,92 @@
+"""A backend under test, and the comparisons with the oracle that its checks share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from qgt import Backend, Circuit, Probabilities, Statevector, run
+from qgt.execution import Measurement, Runner
+from qgt.options import Choice
+from qgt_conformance import oracle
+from qgt_conformance.circuits import scrambler
+from qgt_conformance.verdicts import EXACT, expect_close, requires, shot_bound
+
+SHOTS = 4000
+
+
+class BackendSubject:
+    """What a backend check is given. `can` holds the backend's declared capabilities."""
+
+    def __init__(self, choice: Choice | Backend) -> None:
+        runner = Runner(choice)
+        self.name, self.backend = f"backend:{runner.name}", runner.backend
+        self.can = runner.backend.capabilities
+
+    @property
+    def exact(self) -> bool:
+        """Whether it gives exact probabilities, itself or through its state vector."""
+        return bool(self.can.measurements & {"Statevector", "Probabilities"})
+
+    def run(
+        self,
+        circuit: Circuit,
+        measurement: Measurement,
+        inputs: Sequence[Tensor | ArrayLike] = (),
+        weights: Tensor | ArrayLike = (),
+        **options: Any,
+    ) -> Tensor:
+        """Call `qgt.run` with groups of inputs, unless the capabilities excuse the backend."""
+        most = self.can.max_qubits
+        requires(most is None or circuit.qubits <= most, f"It declares at most {most} qubits.")
+        if options.get("shots"):
+            requires(self.can.shots, "It declares no shots.")
+        elif isinstance(measurement, Statevector):
+            requires("Statevector" in self.can.measurements, "It declares no state vector.")
+        else:
+            requires(self.exact, "It declares no exact probabilities.")
+        *groups, shared = (
+            x if isinstance(x, Tensor) else torch.tensor(np.asarray(x, dtype=float))
+            for x in (*inputs, weights)
+        )
+        return run(
+            circuit,
+            measurement,
+            inputs=tuple(groups[: max([-1, *circuit.widths]) + 1]) or None,
+            weights=shared if len(shared) else None,
+            backend=self.backend,
+            **options,
+        )
+
+    def compare(
+        self,
+        what: str,
+        circuit: Circuit,
+        measurement: Measurement,
+        inputs: Sequence[ArrayLike] = (),
+        weights: ArrayLike = (),
+        shots: int | None = None,
+    ) -> None:
+        """Expect the oracle's values. A backend that only samples is held to shot noise."""
+        if not self.exact and self.can.shots and not isinstance(measurement, Statevector):
+            shots = shots or SHOTS
+        inputs = inputs[: max([-1, *circuit.widths]) + 1]
+        got = self.run(circuit, measurement, inputs, weights, shots=shots, seed=0)
+        want = oracle.measure(circuit, measurement, inputs, weights)
+        bound = EXACT if shots is None else shot_bound(shots, want.size)
+        if shots and isinstance(measurement, Probabilities):
+            bound /= 2  # Its outcomes are 0 and 1.
+        expect_close(got, want, what, bound)
+
+    def compare_state(
+        self, what: str, circuit: Circuit, inputs: Sequence[ArrayLike] = (), weights: ArrayLike = ()
+    ) -> None:
+        """Expect the oracle's state, or if there is none its probabilities in a skew basis."""
+        if "Statevector" in self.can.measurements:
+            self.compare(what, circuit, Statevector(), inputs, weights)
+        else:
+            turned = circuit.then(scrambler(circuit.qubits, seed=1))
+            self.compare(what, turned, Probabilities(range(circuit.qubits)), inputs, weights)

@@ -1,0 +1,1 @@
+"""The checks of a component: each function `check_NAME(subject)` of each module here."""
