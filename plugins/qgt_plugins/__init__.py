@@ -18,6 +18,7 @@ _BUILT_IN = {
     },
     "selector": {
         "dense": "selectors.dense:DenseSelector",
+        "grover": "selectors.grover:GroverSelector",
         "topk": "selectors.topk:TopKSelector",
     },
     "combiner": {

@@ -27,7 +27,7 @@ def _controls(pairs: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple([(natural(q, "A qubit"), natural(bit, "A control's bit")) for q, bit in pairs])
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Operation:
     """A gate with its qubits and parameters. Build one with the functions of `qgt.ops`.
 
