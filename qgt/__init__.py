@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from qgt.errors import QgtError
     from qgt.execution import Backend, Bill, Expectations, Probabilities, Statevector, run
     from qgt.model import Attention, Block, Encoded, Transformer
+    from qgt.model.functional import attention
+    from qgt.noise import Noise
     from qgt.registry import Registry, hookimpl, register
     from qgt.workbench.runs import load
 
@@ -24,12 +26,14 @@ __all__ = [
     "Encoded",
     "Expectations",
     "Input",
+    "Noise",
     "Probabilities",
     "QgtError",
     "Registry",
     "Statevector",
     "Transformer",
     "Weight",
+    "attention",
     "hookimpl",
     "load",
     "ops",
@@ -42,6 +46,8 @@ _HOMES = {
     "qgt.errors": ("QgtError",),
     "qgt.execution": ("Backend", "Bill", "Expectations", "Probabilities", "Statevector", "run"),
     "qgt.model": ("Attention", "Block", "Encoded", "Transformer"),
+    "qgt.model.functional": ("attention",),
+    "qgt.noise": ("Noise",),
     "qgt.registry": ("Registry", "hookimpl", "register"),
     "qgt.workbench.runs": ("load",),
 }

@@ -10,6 +10,7 @@ import attrs
 import tomli_w
 
 from qgt.errors import ConfigError, suggest
+from qgt.noise import Noise
 from qgt.options import structure, within
 from qgt.registry import COMPONENT_SLOTS, installed
 
@@ -27,8 +28,17 @@ __all__ = [
 Table = dict[str, Any]
 
 _CHOICES = {"backend", *(f"model.{slot}" for slot in COMPONENT_SLOTS)}
-_FOR_ANY_BACKEND = ("shots", "gradient")
-_CLEARABLE = {"backend.shots", "backend.gradient", "data.stride", "train.steps", "train.quantum_lr"}
+_BUDGET = ("shots", "stage_shots", "total_shots")
+_FOR_ANY_BACKEND = (*_BUDGET, "split", "gradient")
+_CLEARABLE = {
+    "backend.shots",
+    "backend.total_shots",
+    "backend.gradient",
+    "noise.trajectories",
+    "data.stride",
+    "train.steps",
+    "train.quantum_lr",
+}
 
 
 @attrs.frozen
@@ -50,12 +60,25 @@ class ModelConfig:
 
 @attrs.frozen
 class BackendConfig:
-    """Where circuits run. In a file, the backend's own `options` stand beside these keys."""
+    """Where circuits run. In a file, the backend's own `options` stand beside these keys.
+
+    `shots` is for each circuit, and `stage_shots` replaces it in the stages that it names.
+    `total_shots` is for one forward pass of one sequence, and `split` shares it among stages.
+    """
 
     name: str = "native"
     shots: int | None = attrs.field(default=None, validator=within(1))
+    stage_shots: Table | None = None
+    total_shots: int | None = attrs.field(default=None, validator=within(1, 2**53))
+    split: Literal["uniform", "variance"] | Table | None = None
     gradient: str | None = None
     options: Table = attrs.Factory(dict)
+
+    def __attrs_post_init__(self) -> None:
+        if self.total_shots and (self.shots or self.stage_shots):
+            raise ConfigError("total_shots replaces shots and stage_shots. Set only one kind.")
+        if self.split is not None and not self.total_shots:
+            raise ConfigError("split shares out backend.total_shots. Set that too.")
 
 
 @attrs.frozen
@@ -99,6 +122,8 @@ class TrainConfig:
     patience: int = attrs.field(default=10, validator=within(1))
     bayes_gap: float = attrs.field(default=0.05, validator=within(0))
     seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))
+    checkpoint_seconds: float = attrs.field(default=60.0, validator=within(0))
+    gradient_interval: int = attrs.field(default=100, validator=within(0))
     device: str = "cpu"
 
 
@@ -109,6 +134,7 @@ class Config:
     preset: str = "tiny"
     model: ModelConfig = attrs.Factory(ModelConfig)
     backend: BackendConfig = attrs.Factory(BackendConfig)
+    noise: Noise = attrs.Factory(Noise)
     data: DataConfig = attrs.Factory(DataConfig)
     train: TrainConfig = attrs.Factory(TrainConfig)
 
@@ -226,11 +252,20 @@ def _merge(base: Table, layer: Table, prefix: str = "", *, drop: bool = True) ->
         if isinstance(old, dict) and isinstance(new, dict):
             if drop and where in _CHOICES and _changes("name", old, new):
                 old = {k: old[k] for k in _FOR_ANY_BACKEND if where == "backend" and k in old}
+            if drop and where == "backend":
+                old = {k: v for k, v in old.items() if k not in _replaced_budget(new)}
             if drop and where == "data" and _changes("source", old, new):
                 old = old | {"options": {}}
             new = _merge(old, new, f"{where}.", drop=drop)
         merged[key] = new
     return merged
+
+
+def _replaced_budget(backend: Table) -> tuple[str, ...]:
+    """Return the keys of an earlier shot budget that a later `backend` table does away with."""
+    if "shots" in backend or "total_shots" in backend:
+        return _BUDGET if backend.get("total_shots") else (*_BUDGET, "split")
+    return ("total_shots", "split") if "stage_shots" in backend else ()
 
 
 def _changes(key: str, old: Table, new: Table) -> bool:

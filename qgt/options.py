@@ -68,7 +68,7 @@ def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
     for key, field in fields.items():
         if field.default is attrs.NOTHING and key not in data:
             raise ConfigError(f"{prefix}{key} is missing. Set it to {_describe(field.type)}.")
-    values = {key: _convert(value, fields[key].type, prefix + key) for key, value in data.items()}
+    values = {key: convert(value, fields[key].type, prefix + key) for key, value in data.items()}
     try:
         return cls(**values)
     except ConfigError as error:
@@ -76,7 +76,8 @@ def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
         raise ConfigError(f"{prefix if named else ''}{error}") from None
 
 
-def _convert(value: Any, kind: Any, where: str) -> Any:
+def convert(value: Any, kind: Any, where: str) -> Any:
+    """Return one value as the type `kind`, by the rules of `structure`."""
     if attrs.has(kind):
         return value if isinstance(value, kind) else structure(kind, value, where)
     try:

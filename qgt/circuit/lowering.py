@@ -47,6 +47,9 @@ def lower(
 ) -> Lowered:
     """Return `circuit` with the same unitary, in `operations` alone.
 
+    Neighbouring pairs of one X, H or CX cancel, unless the circuit is written in `BASIS` already:
+    then its repeats are meant, as in gate folding.
+
     Args:
         circuit: What to lower.
         operations: Labels such as "H" or "CRY" (closed controls), at least RY, RZ, GlobalPhase
@@ -59,12 +62,13 @@ def lower(
         raise CircuitError(f"Lowering needs {', '.join(sorted(missing))} among the operations.")
     rewriter = _Rewriter(operations, max([-1, *circuit.widths]) + 1)
     nonlinear = _nonlinear(circuit, flags)
-    steps = _cancel(
+    steps = [
         step
         for op in circuit.operations
         for step in rewriter.expand(op, GATES[op.name].amplitudes and op.parameters in nonlinear)
-    )
-    lowered = Circuit(circuit.qubits, steps)
+    ]
+    basic = all(op.label in BASIS and not op.index for op in circuit.operations)
+    lowered = Circuit(circuit.qubits, steps if basic else _cancel(steps))
     recipes = tuple(rewriter.derived)
     return Lowered(
         circuit if lowered == circuit else lowered,

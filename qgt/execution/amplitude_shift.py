@@ -39,7 +39,8 @@ def with_singular_gradients(
         stuck &= symbolic.view(vectors.shape[-2:])
         if stuck.any():
             own, uses = _own_group(circuit, parameters, qubits, len(bindings.inputs))
-            shifted = functools.partial(attrs.evolve(evaluate, shifted=True), own, measurement)
+            measure = attrs.evolve(evaluate, shifted=True).extrapolated
+            shifted = functools.partial(measure, own, measurement)
             values = _GreatCircle.apply(values, vectors, stuck, shifted, bindings, 2 * uses)  # type: ignore[no-untyped-call]
     return values
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from qgt.circuit import BASIS, Bindings, Circuit
 from qgt.errors import ConfigError, PluginError
 from qgt.execution.measurements import Measurement
+from qgt.noise import Noise
 from qgt.options import Choice, split_choice, structure
 from qgt.registry import installed
 
@@ -32,6 +33,9 @@ class Capabilities:
         shots: Whether it samples `Probabilities`.
         seeding: Whether one seed gives the same samples again.
         gradients: The methods by which its exact results are differentiable, the default first.
+        noise: Whether it applies `Job.noise` exactly. It must then take all of `BASIS`.
+        noisy_gradients: As `gradients`, under `Job.noise`.
+        trajectories: Whether it can average `Job.noise.trajectories` random pure states.
         max_qubits: The widest circuit that it takes; None if only memory decides.
     """
 
@@ -41,6 +45,9 @@ class Capabilities:
     shots: bool = False
     seeding: bool = False
     gradients: tuple[str, ...] = ()
+    noise: bool = False
+    noisy_gradients: tuple[str, ...] = ()
+    trajectories: bool = False
     max_qubits: int | None = None
 
 
@@ -53,8 +60,12 @@ class Job:
         measurement: What to read. With shots it is always `Probabilities`.
         bindings: The values. `bindings.table(circuit.symbols)` has a column for each occurrence.
         shots: How many shots for each row; None for the exact result.
-        seed: With shots, a seed below 2^31. Rows must still be drawn independently.
+        seed: With shots or trajectories, a seed below 2^31. Rows must still be drawn independently.
         gradient: Which of the backend's methods must make the result differentiable, if any.
+        noise: If set, follow each gate with `noise.after_gate(len(op.qubits))`. The circuit is
+            then in `BASIS`, and the measurement is `Probabilities` without flags. Read-out errors
+            and mitigation are left to the core.
+        verbatim: Whether gates are folded on purpose, so that none may be merged or cancelled.
     """
 
     circuit: Circuit
@@ -63,6 +74,8 @@ class Job:
     shots: int | None = None
     seed: int | None = None
     gradient: str | None = None
+    noise: Noise | None = None
+    verbatim: bool = False
 
 
 class Backend(abc.ABC):

@@ -7,6 +7,7 @@ import attrs
 
 from qgt.circuit import Bindings, Circuit, count
 from qgt.execution.measurements import Measurement
+from qgt.noise import Noise
 
 _OPEN: contextvars.ContextVar[tuple["Bill", ...]] = contextvars.ContextVar("bills", default=())
 
@@ -23,6 +24,8 @@ class Charge:
         circuits: Its rows, times the settings in which its observables are measured.
         shots: The shots for each circuit; None if exact.
         success: The mean chance that all flags read 0; None without flags.
+        noise: The simulated noise and the mitigation, if any.
+        mitigating: Whether it is a calibration or a folded circuit.
     """
 
     stage: str
@@ -35,6 +38,8 @@ class Charge:
     circuits: int
     shots: int | None
     success: float | None
+    noise: Noise | None = None
+    mitigating: bool = False
 
 
 @attrs.define
@@ -47,6 +52,7 @@ class Account:
     two_qubit_gates: int = 0
     depth: int = 0
     gradient_circuits: int = 0
+    mitigation_circuits: int = 0
     success_probability: float | None = None
     _flagged: int = 0
 
@@ -58,9 +64,9 @@ class Account:
         self.qubits = max(self.qubits, cost.qubits)
         self.two_qubit_gates += charge.circuits * cost.two_qubit_gates
         self.depth = max(self.depth, cost.depth)
-        if charge.shifted:
-            self.gradient_circuits += charge.circuits
-        elif charge.success is not None:
+        self.gradient_circuits += charge.circuits * charge.shifted
+        self.mitigation_circuits += charge.circuits * charge.mitigating
+        if charge.success is not None and not (charge.shifted or charge.mitigating):
             self._flagged += charge.circuits
             mean, share = self.success_probability or 0.0, charge.circuits / self._flagged
             self.success_probability = mean + (charge.success - mean) * share
@@ -84,6 +90,7 @@ class Bill:
         self.stages: dict[str, Account] = {}
         self.backends: set[str] = set()
         self.gradients: set[str] = set()
+        self.noise: list[Noise] = []
 
     def __enter__(self) -> Self:
         _OPEN.set((*_OPEN.get(), self))
@@ -100,6 +107,8 @@ class Bill:
         self.backends.add(charge.backend)
         if charge.gradient:
             self.gradients.add(charge.gradient)
+        if charge.noise and charge.noise not in self.noise:
+            self.noise.append(charge.noise)
 
     @property
     def circuits(self) -> int:
@@ -122,7 +131,11 @@ class Bill:
         return sum(stage.two_qubit_gates for stage in self.stages.values())
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the totals, the backends and gradient methods used, and each stage's figures."""
+        """Return the totals, the backends, gradient methods and noise used, and each stage.
+
+        "simulator_only" is true if shots were paired with exact gradients, which no device can do
+        and which this bill does not charge for.
+        """
         return {
             "circuits": self.circuits,
             "shots": self.shots,
@@ -130,6 +143,8 @@ class Bill:
             "two_qubit_gates": self.two_qubit_gates,
             "backends": sorted(self.backends),
             "gradients": sorted(self.gradients),
+            "simulator_only": "exact" in self.gradients,
+            "noise": [noise.as_dict() for noise in self.noise],
             "stages": {
                 name: attrs.asdict(stage, filter=attrs.filters.exclude("_flagged"))
                 for name, stage in self.stages.items()

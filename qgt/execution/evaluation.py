@@ -1,18 +1,22 @@
 """Get a measurement's values from a backend, through whatever that backend can do, and bill it."""
 
 import functools
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import Bindings, Circuit, lower
+from qgt.circuit import Bindings, Circuit, lower, ops
 from qgt.errors import ConfigError, PluginError
+from qgt.execution import readout
 from qgt.execution.backend import Backend, Job
 from qgt.execution.bill import Bill, Charge
+from qgt.execution.folding import fold
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
 from qgt.execution.settings import means, rotated, settings
+from qgt.noise import Noise
 
 
 @attrs.frozen(eq=False)
@@ -20,9 +24,11 @@ class Evaluator:
     """The settings of one call of `run`, kept for its backward pass.
 
     Attributes:
-        generator: The source of each job's seed, if there are shots.
+        generator: The source of each job's seed, if anything is random.
         gradient: The method that differentiates the call, if a gradient is wanted.
         shifted: Whether this evaluates gradient circuits.
+        scale: How many times the gates are folded.
+        corrections: The read-out calibrations made for this call, by width and qubits.
     """
 
     name: str
@@ -32,7 +38,34 @@ class Evaluator:
     gradient: str | None
     stage: str
     bills: tuple[Bill, ...]
+    noise: Noise = Noise()  # noqa: RUF009
     shifted: bool = False
+    scale: int = 1
+    corrections: dict[tuple[int, tuple[int, ...]], Tensor] = attrs.Factory(dict)
+
+    @property
+    def gate_by_gate(self) -> bool:
+        """Whether results depend on the lowered gates, and not only on their product."""
+        return self.noise.on_gates or len(self.noise.extrapolation) > 1
+
+    def extrapolated(
+        self,
+        circuit: Circuit,
+        measurement: Measurement,
+        bindings: Bindings,
+        measure: Callable[["Evaluator", Circuit, Measurement, Bindings], Tensor] | None = None,
+    ) -> Tensor:
+        """Return the rows that `measure` gives, by default a plain call, over all noise scales."""
+        measure = measure or Evaluator.__call__
+        if not self.gate_by_gate:
+            return measure(self, circuit, measurement, bindings)
+        lowered = lower(circuit)
+        gates, angles = lowered.circuit, lowered.bind(bindings)
+        parts = [
+            weight * measure(attrs.evolve(self, scale=s), fold(gates, s), measurement, angles)
+            for s, weight in self.noise.extrapolation.items()
+        ]
+        return functools.reduce(torch.add, parts)
 
     def __call__(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
         """Return (rows, numbers a row), and record the batch on the bills."""
@@ -43,30 +76,53 @@ class Evaluator:
         else:
             values = self._measure(circuit, measurement, bindings)
             success = values if measurement.flags else None
-        if self.bills:
-            rows = len(values)
-            charge = Charge(
-                self.stage,
-                self.name,
-                self.gradient,
-                self.shifted,
-                circuit,
-                measurement,
-                bindings,
-                rows * (len(settings(measurement)) if isinstance(measurement, Expectations) else 1),
-                self.shots,
-                None if success is None else float(success.detach().sum()) / rows,
-            )
-            for bill in self.bills:
-                bill.record(charge)
+        self._bill(circuit, measurement, bindings, success, mitigating=self.scale > 1)
         return values
 
+    def _bill(
+        self,
+        circuit: Circuit,
+        measurement: Measurement,
+        bindings: Bindings,
+        success: Tensor | None,
+        *,
+        mitigating: bool,
+    ) -> None:
+        if not self.bills:
+            return
+        rows = bindings.rows
+        charge = Charge(
+            self.stage,
+            self.name,
+            self.gradient,
+            self.shifted,
+            circuit,
+            measurement,
+            bindings,
+            rows * (len(settings(measurement)) if isinstance(measurement, Expectations) else 1),
+            self.shots,
+            None if success is None else float(success.detach().sum()) / rows,
+            self.noise or None,
+            mitigating,
+        )
+        for bill in self.bills:
+            bill.record(charge)
+
     def _measure(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
+        """Under noise every result comes from the outcomes of the measured qubits and flags."""
+        if self.noise and isinstance(measurement, Probabilities):
+            if measurement.flags or not measurement.qubits:
+                return self._from_wider(circuit, measurement, bindings)
+            outcomes = self._read(circuit, measurement, bindings)
+            if not self.noise.calibrates:
+                return outcomes
+            return readout.corrected(outcomes, self._correction(circuit.qubits, measurement))
         can = self.backend.capabilities
         if self.shots is None:
             direct = type(measurement).__name__ in can.measurements
         else:
             direct = isinstance(measurement, Probabilities)
+        direct &= not self.noise or isinstance(measurement, Statevector)
         if direct and (can.flags or not measurement.flags) and measurement != Probabilities(()):
             return self._execute(circuit, measurement, bindings)
         if isinstance(measurement, Expectations):
@@ -78,14 +134,39 @@ class Evaluator:
             "Set shots and measure probabilities or expectations, or use a simulator."
         )
 
+    def _read(self, circuit: Circuit, measurement: Probabilities, bindings: Bindings) -> Tensor:
+        """Return the outcomes as they are read, errors included."""
+        exact = "Probabilities" in self.backend.capabilities.measurements
+        get = self._execute if exact or self.shots or self.noise.on_gates else self._from_wider
+        outcomes, flips = get(circuit, measurement, bindings), self.noise.flips
+        if not any(flips):
+            return outcomes
+        if self.shots is None or self.generator is None:
+            return readout.misread(outcomes, flips)
+        return readout.misread_shots(outcomes, flips, self.shots, self.generator)
+
+    def _correction(self, width: int, measurement: Probabilities) -> Tensor:
+        """Calibrate the measured qubits with two circuits, once for a call and its gradient."""
+        key = width, measurement.qubits
+        if key not in self.corrections:
+            plain = attrs.evolve(self, shifted=False, gradient=None)
+            one_row = Bindings((), torch.empty(0, dtype=torch.float64, device="cpu"), ())
+            outcomes = []
+            for flipped in ((), measurement.qubits):
+                circuit = Circuit(width, map(ops.X, flipped))
+                outcomes.append(plain._read(circuit, measurement, one_row))
+                plain._bill(circuit, measurement, one_row, None, mitigating=True)
+            self.corrections[key] = readout.correction(torch.cat(outcomes))
+        return self.corrections[key]
+
     def _from_probabilities(
         self, circuit: Circuit, measurement: Expectations, bindings: Bindings
     ) -> Tensor:
         parts: list[Tensor] = []
         order: list[int] = []
         for setting in settings(measurement):
-            outcomes = self._measure(*rotated(circuit, measurement, setting), bindings)
-            if self.shots is None:
+            outcomes = self._measure(*rotated(circuit, measurement, setting, self.scale), bindings)
+            if self.shots is None or self.noise.calibrates:
                 parts.append(means(outcomes, measurement, setting))
             else:  # Whole counts add up exactly, so an eigenstate gives exactly 1.
                 counts = (outcomes.double() * self.shots).round()
@@ -113,13 +194,16 @@ class Evaluator:
     def _execute(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
         can = self.backend.capabilities
         lowered = lower(circuit, can.operations, measurement.flags)
+        own = can.noisy_gradients if self.noise.on_gates else can.gradients
         job = Job(
             lowered.circuit,
             measurement,
             lowered.bind(bindings),
             self.shots,
             None if self.generator is None else int(self.generator.integers(2**31)),
-            self.gradient if self.gradient in can.gradients and not self.shifted else None,
+            self.gradient if self.gradient in own and not self.shifted else None,
+            self.noise if self.noise.on_gates else None,
+            verbatim=len(self.noise.extrapolation) > 1,
         )
         result = self.backend.execute(job)
         wanted = (bindings.rows, measurement.size(circuit.qubits))

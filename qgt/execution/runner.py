@@ -2,30 +2,38 @@
 
 import copy
 import numbers
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
+import attrs
 import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import Bindings, Circuit, lower
+from qgt.circuit import BASIS, Bindings, Circuit, lower
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
 from qgt.execution.amplitude_shift import with_singular_gradients
 from qgt.execution.arguments import Inputs, bind
 from qgt.execution.backend import Backend, make_backend
-from qgt.execution.bill import open_bills
+from qgt.execution.bill import Charge, open_bills
 from qgt.execution.evaluation import Evaluator, result_type
 from qgt.execution.measurements import Measurement, Statevector
-from qgt.execution.shift import parameter_shift, shiftable
+from qgt.execution.shift import lower_to_shift, parameter_shift
+from qgt.noise import Noise, as_noise
 from qgt.options import Choice
 
-_SHIFT = "parameter-shift"
+_SHIFTS: tuple[str, ...] = ("parameter-shift", "spsa")
+_EXACT = "exact"
 
 
 class Runner:
     """Where and how circuits run. Its arguments are those of `qgt.run`.
 
     With a seed, calls draw one after another from one stream, which the stages share.
+
+    Attributes:
+        stage_shots: Shots that replace `shots` in some stages, by full name or "*" for all
+            others. The stages share this table, until one is given `shots` of its own.
     """
 
     def __init__(
@@ -34,14 +42,26 @@ class Runner:
         shots: int | None = None,
         seed: int | None = None,
         gradient: str | None = None,
+        noise: Noise | Mapping[str, Any] | None = None,
     ) -> None:
         self.name, self.backend = make_backend(backend)
-        self.shots = _whole(shots, "shots", least=1)
-        self.gradient = self._method(gradient)
+        self._shots = _whole(shots, "shots", least=1)
         self.stage = ""
+        self.stage_shots: dict[str, int | None] = {}
+        self.noise = self._simulable(as_noise(noise))
+        self.gradient = self._method(gradient)
         self._stream = None if seed is None else np.random.default_rng(_whole(seed, "seed", 0))
         if shots is not None and not self.backend.capabilities.shots:
             raise ConfigError(f"Backend {self.name!r} draws no shots. Leave shots unset.")
+
+    @property
+    def shots(self) -> int | None:
+        """The shots for each circuit of this runner's stage; None if it is exact."""
+        return self.stage_shots.get(self.stage, self.stage_shots.get("*", self._shots))
+
+    @shots.setter
+    def shots(self, shots: int | None) -> None:
+        self._shots, self.stage_shots = shots, {}
 
     def at(self, stage: str) -> Self:
         """Return a runner that bills its circuits to a part of this one's stage."""
@@ -69,6 +89,13 @@ class Runner:
         values = bindings.unflatten(self._rows(circuit, measurement, bindings, size))
         return values if values.is_complex() else values.to(dtype)
 
+    def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:
+        """Bill that many runs of a circuit that is emulated, and so is neither bound nor run."""
+        for bill in open_bills() if circuits else ():
+            unbound = Bindings((), torch.empty(0), (0,))
+            what = circuit, measurement, unbound, circuits, self.shots
+            bill.record(Charge(self.stage or "run", self.name, None, False, *what, None))
+
     def _rows(
         self, circuit: Circuit, measurement: Measurement, bindings: Bindings, size: int
     ) -> Tensor:
@@ -76,32 +103,61 @@ class Runner:
             empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
             return _linked(empty, bindings)
         wanted = torch.is_grad_enabled() and any(g.requires_grad for g in bindings.groups)
+        random = self.shots or self._trajectories or (wanted and self.gradient == "spsa")
         evaluate = Evaluator(
             self.name,
             self.backend,
             self.shots,
-            None if self.shots is None else self.generator(),
+            self.generator() if random else None,
             self.gradient if wanted else None,
             self.stage or "run",
             open_bills(),
+            self.noise,
         )
         if not wanted:
-            return evaluate(circuit, measurement, bindings)
+            return evaluate.extrapolated(circuit, measurement, bindings)
+        if self.gradient != _EXACT:
+            return _differentiable(evaluate, circuit, measurement, bindings)
+        with torch.no_grad():
+            sampled = evaluate.extrapolated(circuit, measurement, bindings)
+        method = (*self._own_gradients, *_SHIFTS)[0]
+        unbilled = attrs.evolve(evaluate, shots=None, gradient=method, bills=(), corrections={})
+        exact = _differentiable(unbilled, circuit, measurement, bindings)
+        return sampled + (exact - exact.detach())
+
+    @property
+    def _trajectories(self) -> bool:
+        return self.noise.on_gates and self.noise.trajectories is not None
+
+    @property
+    def _own_gradients(self) -> tuple[str, ...]:
         can = self.backend.capabilities
-        if self.gradient == _SHIFT:
-            values = parameter_shift(evaluate, circuit, measurement, bindings)
-            lowered = lower(circuit, shiftable(can.operations))
-        else:
-            values = evaluate(circuit, measurement, bindings)
-            lowered = lower(circuit, can.operations, measurement.flags if can.flags else ())
-        values = with_singular_gradients(values, evaluate, circuit, measurement, bindings, lowered)
-        return values if values.requires_grad else _linked(values, bindings)
+        return can.noisy_gradients if self.noise.on_gates else can.gradients
+
+    def _simulable(self, noise: Noise) -> Noise:
+        can = self.backend.capabilities
+        if noise.on_gates and not (can.noise and can.operations >= BASIS):
+            raise ConfigError(
+                f"Backend {self.name!r} simulates no gate noise. Set depolarizing and damping to "
+                "0, or use a simulator that does, such as 'native'."
+            )
+        if noise.on_gates and noise.trajectories and not can.trajectories:
+            raise ConfigError(
+                f"Backend {self.name!r} runs no trajectories. Leave them unset, or use 'native'."
+            )
+        return noise
 
     def _method(self, gradient: str | None) -> str:
-        own = self.backend.capabilities.gradients
-        methods = (*own, _SHIFT) if self.shots is None else (_SHIFT,)
+        if self._trajectories:
+            methods, mode = _SHIFTS, " with trajectories"
+        elif self.shots is None:
+            methods = (*self._own_gradients, *_SHIFTS)
+            gradient = None if gradient == _EXACT else gradient
+            mode = " under noise" if self.noise.on_gates else ""
+        else:
+            simulator = bool(self.backend.capabilities.measurements)
+            methods, mode = (*_SHIFTS, *[_EXACT] * simulator), " with shots"
         if gradient is not None and gradient not in methods:
-            mode = "" if self.shots is None else " with shots"
             raise ConfigError(
                 f"Backend {self.name!r} has no gradient {gradient!r}{mode}. "
                 f"{suggest(str(gradient), methods)}"
@@ -116,6 +172,8 @@ class Runner:
             )
         if isinstance(measurement, Statevector) and self.shots is not None:
             raise ConfigError("Shots give no state vector. Leave shots unset to read one.")
+        if isinstance(measurement, Statevector) and self.noise:
+            raise ConfigError("Noise leaves no state vector. Measure probabilities, or drop noise.")
         most = self.backend.capabilities.max_qubits
         if most is not None and circuit.qubits > most:
             raise LimitError(
@@ -136,6 +194,7 @@ def run(
     shots: int | None = None,
     seed: int | None = None,
     gradient: str | None = None,
+    noise: Noise | Mapping[str, Any] | None = None,
 ) -> Tensor:
     """Run `circuit` on a batch and return (..., numbers a row), differentiable in torch.
 
@@ -147,11 +206,13 @@ def run(
         weights: (weights,).
         where: Booleans that broadcast to the batch. Other rows are not run or billed, and give 0.
         backend: A name, a table of a name and options, or a `Backend`.
-        shots: Shots for each circuit; None for exact results.
+        shots: Shots for each circuit; None for exact results, under noise too.
         seed: Makes shots repeatable on one backend and version. Without it they follow
             `torch.manual_seed`.
-        gradient: "parameter-shift" or one of the backend's own methods. The default is the
-            backend's first, and sampled parameter shift with shots.
+        gradient: "parameter-shift", "spsa" or one of the backend's own methods. The default is
+            the backend's first, and sampled parameter shift with shots. "exact" pairs sampled
+            values with exact gradients, which only a simulator can do.
+        noise: A `Noise`, or a table of its keys.
 
     >>> from qgt import Expectations, Input, ops
     >>> flip = Circuit(1, [ops.RY(Input(0), 0)])
@@ -159,7 +220,24 @@ def run(
     tensor([[ 1.],
             [-1.]])
     """
-    return Runner(backend, shots, seed, gradient).run(circuit, measurement, inputs, weights, where)
+    runner = Runner(backend, shots, seed, gradient, noise)
+    return runner.run(circuit, measurement, inputs, weights, where)
+
+
+def _differentiable(
+    evaluate: Evaluator, circuit: Circuit, measurement: Measurement, bindings: Bindings
+) -> Tensor:
+    """Return the rows, with a backward pass by the evaluator's method."""
+    can, shifts = evaluate.backend.capabilities, evaluate.gradient in _SHIFTS
+    measure = parameter_shift if shifts else None
+    values = evaluate.extrapolated(circuit, measurement, bindings, measure)
+    if shifts or evaluate.gate_by_gate:
+        lowered = lower_to_shift(evaluate, circuit)
+    else:
+        flags = measurement.flags if can.flags and not evaluate.noise else ()
+        lowered = lower(circuit, can.operations, flags)
+    values = with_singular_gradients(values, evaluate, circuit, measurement, bindings, lowered)
+    return values if values.requires_grad else _linked(values, bindings)
 
 
 def _linked(values: Tensor, bindings: Bindings) -> Tensor:

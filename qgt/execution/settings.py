@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import Circuit, ops
+from qgt.execution.folding import fold
 from qgt.execution.measurements import Expectations, Probabilities
 
 
@@ -36,13 +37,17 @@ def settings(measurement: Expectations) -> tuple[Setting, ...]:
 
 @functools.lru_cache(maxsize=512)
 def rotated(
-    circuit: Circuit, measurement: Expectations, setting: Setting
+    circuit: Circuit, measurement: Expectations, setting: Setting, scale: int = 1
 ) -> tuple[Circuit, Probabilities]:
-    """Return the circuit turned into the setting's basis, and the outcomes to read from it."""
+    """Return the circuit turned into the setting's basis, and the outcomes to read from it.
+
+    The gates that turn it are folded `scale` times.
+    """
     turns = {"X": [ops.H], "Y": [lambda qubit: ops.S(qubit).inverse(), ops.H]}
     steps = [turn(q) for q, letter in enumerate(setting.basis) for turn in turns.get(letter, [])]
     read = [qubit for qubit, letter in enumerate(setting.basis) if letter != "I"]
-    return circuit.then(*steps), Probabilities(read, flags=measurement.flags)
+    turn = fold(Circuit(circuit.qubits, steps), scale)
+    return circuit.then(turn), Probabilities(read, flags=measurement.flags)
 
 
 def means(probabilities: Tensor, measurement: Expectations, setting: Setting) -> Tensor:

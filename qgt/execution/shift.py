@@ -8,16 +8,18 @@ rotations, shared weights and loaded amplitudes.
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
-from qgt.circuit import GATES, Bindings, Circuit, Input, Symbol, lower
+from qgt.circuit import GATES, Bindings, Circuit, Input, Lowered, Symbol, lower
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Measurement, Statevector
+from qgt.execution.spsa import spsa
 
 _MOST_VALUES = 2**23  # Shifted rows are sent in batches of about this many numbers.
 
@@ -30,11 +32,21 @@ def shiftable(operations: frozenset[str]) -> frozenset[str]:
     return frozenset(fixed) | operations & {"RX", "RY", "RZ", "GlobalPhase"}
 
 
+def lower_to_shift(evaluate: Evaluator, circuit: Circuit) -> Lowered:
+    """Return the circuit whose angles are shifted. Under gate noise it is the noisy one."""
+    if evaluate.gate_by_gate:
+        return lower(circuit)
+    return lower(circuit, shiftable(evaluate.backend.capabilities.operations))
+
+
 def parameter_shift(
     evaluate: Evaluator, circuit: Circuit, measurement: Measurement, bindings: Bindings
 ) -> Tensor:
-    """Return the measurement's rows, with a backward pass that runs shifted circuits."""
-    lowered = lower(circuit, shiftable(evaluate.backend.capabilities.operations))
+    """Return the measurement's rows, with a backward pass that runs shifted circuits.
+
+    They are shifted one angle at a time, or all at once if the gradient is "spsa".
+    """
+    lowered = lower_to_shift(evaluate, circuit)
     angles = lowered.bind(bindings)
     plain, symbols = _separate(lowered.circuit), lowered.circuit.symbols
     gates = [op.name for op in plain.operations if op.parameters and _is_symbolic(op.parameters[0])]
@@ -45,8 +57,20 @@ def parameter_shift(
     }
     with torch.no_grad():
         values = evaluate(circuit, measurement, bindings)
-    shifted = functools.partial(attrs.evolve(evaluate, shifted=True), plain, measurement)
-    result: Tensor = _Shift.apply(angles.table(symbols), values, shifted, rules)  # type: ignore[no-untyped-call]
+    if not rules:
+        return values
+
+    def shifted(moved: Tensor) -> Tensor:
+        batch = Bindings((moved,), moved.new_zeros(0), tuple(moved.shape[:-1]))
+        return batch.unflatten(attrs.evolve(evaluate, shifted=True)(plain, measurement, batch))
+
+    def pull(table: Tensor, upstream: Tensor) -> Tensor:
+        if evaluate.gradient != "spsa" or evaluate.generator is None:
+            return _one_by_one(shifted, table, rules, upstream)
+        sampled = bool(evaluate.shots or evaluate.noise.trajectories)
+        return spsa(shifted, table, list(rules), upstream, evaluate.generator, sampled=sampled)
+
+    result: Tensor = _Shift.apply(angles.table(symbols), values, pull)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -68,27 +92,33 @@ def _rule(gate: str, measurement: Measurement) -> tuple[float, float] | None:
     return (math.pi / 2, 0.5) if gate == "GlobalPhase" else (math.pi, 0.25)
 
 
+def _one_by_one(
+    shifted: Callable[[Tensor], Tensor],
+    angles: Tensor,
+    rules: dict[int, tuple[float, float]],
+    upstream: Tensor,
+) -> Tensor:
+    rows, width = angles.shape
+    gradient, moving = torch.zeros_like(angles), list(rules)
+    step = max(1, _MOST_VALUES // (2 * rows * (width + upstream.shape[-1])))
+    for start in range(0, len(moving), step):
+        columns = moving[start : start + step]
+        shifts, factors = angles.new_tensor([rules[column] for column in columns]).T
+        moved = angles.repeat(2, len(columns), 1, 1)  # (2, columns, rows, width)
+        moved[:, range(len(columns)), :, columns] += torch.stack([shifts, -shifts], 1)[..., None]
+        above, below = shifted(moved)
+        gradient[:, columns] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
+    return gradient
+
+
 class _Shift(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, angles: Tensor, values: Tensor, shifted: Any, rules: Any) -> Tensor:
+    def forward(ctx: Any, angles: Tensor, values: Tensor, pull: Any) -> Tensor:
         ctx.save_for_backward(angles)
-        ctx.shifted, ctx.rules = shifted, rules
+        ctx.pull = pull
         return values.clone()
 
     @staticmethod
     @first_order
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        (angles,) = ctx.saved_tensors
-        rows, width = angles.shape
-        gradient, moving = torch.zeros_like(angles), list(ctx.rules)
-        step = max(1, _MOST_VALUES // (2 * rows * (width + upstream.shape[-1])))
-        for start in range(0, len(moving), step):
-            columns = moving[start : start + step]
-            shifts, factors = angles.new_tensor([ctx.rules[column] for column in columns]).T
-            offsets = angles.new_zeros(len(columns), 1, width)
-            offsets[range(len(columns)), 0, columns] = shifts
-            moved = torch.stack([angles + offsets, angles - offsets])  # (2, columns, rows, width)
-            batch = Bindings((moved,), angles.new_zeros(0), tuple(moved.shape[:-1]))
-            above, below = batch.unflatten(ctx.shifted(batch))
-            gradient[:, columns] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
-        return gradient, None, None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.pull(*ctx.saved_tensors, upstream), None, None

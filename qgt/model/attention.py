@@ -10,6 +10,7 @@ from qgt.errors import ConfigError
 from qgt.execution import Backend, Runner
 from qgt.model.component import Site
 from qgt.model.readout import read
+from qgt.noise import Noise
 from qgt.options import Choice
 
 
@@ -22,7 +23,7 @@ class Attention(nn.Module):
         causal: Whether a token sees only itself and earlier ones.
         bias: Whether the projections have biases.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
-        backend, shots, seed: As for `qgt.run`. `backend` may also be a whole `Runner`.
+        backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
 
     >>> layer = Attention(16, heads=2, causal=True, scorer="hadamard")
     >>> layer(torch.randn(3, 8, 16)).shape
@@ -44,11 +45,12 @@ class Attention(nn.Module):
         backend: Choice | Backend | Runner = "native",
         shots: int | None = None,
         seed: int | None = None,
+        noise: Noise | None = None,
     ) -> None:
         super().__init__()
         choices = {"loader": loader, "projection": projection, "scorer": scorer}
         choices |= {"selector": selector, "combiner": combiner}
-        runner = as_runner(backend, shots, seed)
+        runner = as_runner(backend, shots, seed, noise)
         site = Site(
             width=width, heads=heads, causal=causal, bias=bias, runner=runner, choices=choices
         )
@@ -87,12 +89,17 @@ class Attention(nn.Module):
         return visible.expand(batch, self.site.heads, tokens, tokens)
 
 
-def as_runner(backend: Choice | Backend | Runner, shots: int | None, seed: int | None) -> Runner:
-    """Return the runner that a layer's `backend`, `shots` and `seed` arguments describe."""
+def as_runner(
+    backend: Choice | Backend | Runner,
+    shots: int | None,
+    seed: int | None,
+    noise: Noise | None = None,
+) -> Runner:
+    """Return the runner that a layer's `backend`, `shots`, `seed` and `noise` describe."""
     if not isinstance(backend, Runner):
-        return Runner(backend, shots, seed)
-    if shots is not None or seed is not None:
-        raise ConfigError("Give shots and seed to the Runner, not beside it.")
+        return Runner(backend, shots, seed, noise=noise)
+    if shots is not None or seed is not None or noise is not None:
+        raise ConfigError("Give shots, seed and noise to the Runner, not beside it.")
     return backend
 
 

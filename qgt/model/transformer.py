@@ -7,6 +7,7 @@ from qgt.errors import ConfigError, LimitError
 from qgt.execution import Backend, Runner
 from qgt.model.attention import as_runner, as_sequences
 from qgt.model.component import Site, check_size
+from qgt.noise import Noise
 from qgt.options import Choice
 
 
@@ -28,6 +29,7 @@ class Block(nn.Module):
         backend: Choice | Backend | Runner = "native",
         shots: int | None = None,
         seed: int | None = None,
+        noise: Noise | None = None,
         **slots: Choice,
     ) -> None:
         super().__init__()
@@ -37,7 +39,7 @@ class Block(nn.Module):
             causal=causal,
             context=context,
             bias=bias,
-            runner=as_runner(backend, shots, seed),
+            runner=as_runner(backend, shots, seed, noise),
             choices=slots,
         )
         self.mixer_norm, self.mixer = nn.LayerNorm(width), self.site.build("mixer")
@@ -62,7 +64,7 @@ class Transformer(nn.Module):
         context: The most tokens in a sequence.
         classes: The number of classes; None for a causal language model.
         padding_id: The id that marks padding. Padding is unseen and takes up no position.
-        bias, backend, shots, seed, **slots: As for `Block`.
+        bias, backend, shots, seed, noise, **slots: As for `Block`.
 
     >>> Transformer(32, scorer="hadamard", ffn="ansatz")(torch.tensor([[3, 1, 4]])).shape
     torch.Size([1, 3, 32])
@@ -82,6 +84,7 @@ class Transformer(nn.Module):
         backend: Choice | Backend | Runner = "native",
         shots: int | None = None,
         seed: int | None = None,
+        noise: Noise | None = None,
         **slots: Choice,
     ) -> None:
         super().__init__()
@@ -89,7 +92,7 @@ class Transformer(nn.Module):
         for name, size in (sizes | ({} if classes is None else {"classes": classes})).items():
             check_size(name, size)
         self.context, self.classes, self.padding_id = context, classes, padding_id
-        runner = as_runner(backend, shots, seed)
+        runner = as_runner(backend, shots, seed, noise)
         self.tokens = nn.Embedding(vocabulary, d_model)
         self.positions = nn.Embedding(context, d_model)
         for embedding in (self.tokens, self.positions):
@@ -104,6 +107,7 @@ class Transformer(nn.Module):
                 backend=runner.at(f"layer{layer + 1}"),
                 shots=None,
                 seed=None,
+                noise=None,
                 **slots,
             )
             for layer in range(layers)

@@ -3,15 +3,16 @@
 import attrs
 import torch
 
-from qgt.config import Config
+from qgt.config import BackendConfig, Config
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.data import resolve_data
+from qgt.workbench.shots import plan_shots, stage_shots
 
-__all__ = ["build_model", "resolve"]
+__all__ = ["build_model", "resolve", "share_shots"]
 
 
 def resolve(config: Config) -> Config:
@@ -22,11 +23,36 @@ def resolve(config: Config) -> Config:
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
     """Return a fresh model on the config's device, drawn from torch's global generator."""
+    model = _assemble(config, vocabulary)
+    share_shots(model, config, vocabulary)
+    return model
+
+
+def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> None:
+    """Give each stage its part of the config's shot budget, for the model's present weights.
+
+    The parts are found with a copy of the model on `native`, so a device is never paid for it.
+    """
+    if _by_stage(backend := config.backend):
+        simulator = BackendConfig(shots=1)
+        table = attrs.evolve(config, backend=simulator).updated({"train": {"device": "cpu"}})
+        with torch.random.fork_rng(devices=[]):
+            pilot = _assemble(table, vocabulary)
+        pilot.load_state_dict(model.state_dict())
+        stage_shots(model).update(plan_shots(pilot, backend))
+
+
+def _by_stage(backend: BackendConfig) -> bool:
+    return bool(backend.stage_shots or backend.total_shots)
+
+
+def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
     device, backend = _device(config.train.device), config.backend
     runner = Runner(
         backend={"name": backend.name, **backend.options},
-        shots=backend.shots,
+        shots=backend.shots or (1 if _by_stage(backend) else None),
         gradient=backend.gradient,
+        noise=config.noise,
     )
     return Transformer(len(vocabulary), backend=runner, **attrs.asdict(config.model)).to(device)
 

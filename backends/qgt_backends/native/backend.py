@@ -11,6 +11,7 @@ from qgt import Backend, Statevector
 from qgt.circuit import BASIS
 from qgt.execution import Capabilities, Job, first_order, sample
 from qgt.options import within
+from qgt_backends.native.density import noisy_outcomes
 from qgt_backends.native.launch import Launch
 from qgt_backends.native.planner import plan
 from qgt_backends.native.torch_engine import run_in_torch
@@ -38,9 +39,15 @@ class NativeBackend(Backend):
         shots=True,
         seeding=True,
         gradients=("adjoint",),
+        noise=True,
+        noisy_gradients=("adjoint",),
+        trajectories=True,
     )
 
     def execute(self, job: Job) -> Tensor:
+        if job.noise:
+            chances = noisy_outcomes(job, job.noise, int(self.memory_gib * 2**30))
+            return chances if job.shots is None else sample(chances, job.shots, job.seed)
         state, bindings = isinstance(job.measurement, Statevector), job.bindings
         width = job.measurement.size(job.circuit.qubits) * (2 if state else 1)
         work = plan(job.circuit, job.measurement), bindings, width, int(self.memory_gib * 2**30)

@@ -1,0 +1,64 @@
+"""Read-out errors and their inverse. Both are classical, so they work on any backend.
+
+Outcomes are (rows, 2^qubits), the first qubit most significant, and errors are independent
+between qubits.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt.errors import ConfigError
+
+
+def misread(outcomes: Tensor, flips: Sequence[float]) -> Tensor:
+    """Return the chances of what is read, given those of reading 1 for 0 and 0 for 1."""
+    up, down = flips
+    confusion = outcomes.new_tensor([[1 - up, down], [up, 1 - down]])
+    return _on_each_qubit(confusion.expand(_qubits(outcomes), 2, 2), outcomes)
+
+
+def misread_shots(
+    shares: Tensor, flips: Sequence[float], shots: int, generator: np.random.Generator
+) -> Tensor:
+    """Flip each bit of each shot at random, at a cost that does not grow with `shots`."""
+    counts = (shares.double().nan_to_num() * shots).round().long().numpy(force=True)
+    for qubit in range(_qubits(shares)):
+        halves = counts.reshape(len(counts) << qubit, 2, -1)
+        flipped = generator.binomial(halves, np.array(flips)[:, None])
+        counts = (halves - flipped + flipped[:, ::-1]).reshape(counts.shape)
+    return torch.from_numpy(counts / shots).to(shares).masked_fill(shares.isnan(), torch.nan)
+
+
+def correction(calibration: Tensor) -> Tensor:
+    """Return each qubit's inverse confusion matrix, from the outcomes of |0...0> and |1...1>."""
+    marginals = [
+        calibration.reshape(2, 1 << qubit, 2, -1).sum((1, 3)).T
+        for qubit in range(_qubits(calibration))
+    ]
+    confusions = torch.stack(marginals)  # (qubits, read, prepared)
+    if not (confusions[:, 0, 0] - confusions[:, 0, 1] > 1e-6).all():
+        raise ConfigError(
+            "Read-out calibration could not tell |0> from |1> on some qubit. Use more shots or "
+            "less noise, or leave 'readout' out of the mitigation."
+        )
+    inverses: Tensor = torch.linalg.inv(confusions)
+    return inverses
+
+
+def corrected(outcomes: Tensor, inverses: Tensor) -> Tensor:
+    """Undo read-out errors. Nothing is clipped, which would bias it, so entries may be negative."""
+    return _on_each_qubit(inverses.to(outcomes), outcomes)
+
+
+def _on_each_qubit(matrices: Tensor, outcomes: Tensor) -> Tensor:
+    rows = len(outcomes)
+    for matrix in matrices:  # Each step takes the first qubit and puts it last.
+        outcomes = (outcomes.reshape(rows, 2, -1).mT @ matrix.T).reshape(rows, -1)
+    return outcomes
+
+
+def _qubits(outcomes: Tensor) -> int:
+    return outcomes.shape[-1].bit_length() - 1

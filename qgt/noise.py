@@ -1,0 +1,127 @@
+"""The portable noise model, and how its errors are mitigated."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+
+from qgt.errors import ConfigError
+from qgt.options import convert, structure, within
+
+__all__ = ["Noise", "as_noise"]
+
+Rates = float | tuple[float, ...]
+Mitigation = Literal["none", "readout", "zne", "readout+zne"]
+
+_LARGEST_SCALE = 99
+
+
+@attrs.frozen(kw_only=True)
+class Noise:
+    """Errors on a circuit's lowered gates (one-qubit gates and CX) and on its read-out.
+
+    After each gate its qubits are depolarized together, and then each is damped. Idle qubits and
+    global phases have no noise. A single number stands for both entries of a pair.
+
+    Attributes:
+        depolarizing: The chance that a gate's qubits are replaced by the maximally mixed state,
+            (after a one-qubit gate, after a CX).
+        damping: The chance that |1> decays to |0>, (after a one-qubit gate, after a CX).
+        readout: The chance of reading (1 for a 0, 0 for a 1), on every measured qubit and flag.
+        mitigation: "readout" measures the read-out errors and inverts them. "zne" extrapolates
+            to zero gate noise. Both also work on a device's own noise, with every rate left at 0.
+        scales: For "zne", the odd numbers by which folding multiplies every gate.
+        trajectories: Average this many random pure states in place of the exact density matrix.
+
+    >>> Noise(depolarizing=(0.001, 0.01), damping=0.002).after_gate(2)
+    (0.01, 0.002)
+    """
+
+    depolarizing: Rates = 0.0
+    damping: Rates = 0.0
+    readout: Rates = 0.0
+    mitigation: Mitigation = "none"
+    scales: tuple[int, ...] = (1, 3, 5)
+    trajectories: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        given = attrs.asdict(self, recurse=False)
+        for field in attrs.fields(Noise):
+            object.__setattr__(self, field.name, convert(given[field.name], field.type, field.name))
+        for name in ("depolarizing", "damping", "readout"):
+            rates = _pair(getattr(self, name))
+            if len(rates) != 2 or not all(0 <= rate <= 1 for rate in rates):
+                raise ConfigError(
+                    f"{name} must be a chance from 0 to 1, or a pair of them, not {given[name]!r}."
+                )
+        odd = {scale for scale in self.scales if scale % 2 and 0 < scale <= _LARGEST_SCALE}
+        if not len(odd) == len(self.scales) > 1:
+            raise ConfigError(
+                f"scales must be two or more different odd numbers from 1 to {_LARGEST_SCALE}, "
+                f"such as [1, 3], not {given['scales']!r}."
+            )
+        within(1, 10**9)(self, attrs.fields(Noise).trajectories, self.trajectories)
+        if self.calibrates and sum(self.flips) >= 1:
+            raise ConfigError(
+                f"readout of {given['readout']!r} cannot be mitigated: the two chances must add up "
+                "to less than 1."
+            )
+
+    def after_gate(self, qubits: int) -> tuple[float, float]:
+        """Return the depolarizing and the damping that follow a gate on 0, 1 or 2 qubits."""
+        return (0.0, *_pair(self.depolarizing))[qubits], (0.0, *_pair(self.damping))[qubits]
+
+    @property
+    def on_gates(self) -> bool:
+        """Whether any gate is noisy."""
+        return any((*self.after_gate(1), *self.after_gate(2)))
+
+    @property
+    def flips(self) -> tuple[float, ...]:
+        """The chances of reading 1 for a 0, and 0 for a 1."""
+        return _pair(self.readout)
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether read-out errors are mitigated."""
+        return "readout" in self.mitigation
+
+    @property
+    def extrapolation(self) -> dict[int, float]:
+        """The weight of the result at each scale: Richardson's for "zne", else {1: 1}.
+
+        >>> Noise(mitigation="zne", scales=(1, 3)).extrapolation
+        {1: 1.5, 3: -0.5}
+        """
+        scales = self.scales if "zne" in self.mitigation else (1,)
+        return {s: math.prod(t / (t - s) for t in scales if t != s) for s in scales}
+
+    def __bool__(self) -> bool:
+        """Whether it changes anything."""
+        return self.on_gates or any(self.flips) or self.mitigation != "none"
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what takes effect, as JSON data: every rate as a pair, and None for the unused."""
+        rates = {k: list(_pair(getattr(self, k))) for k in ("depolarizing", "damping", "readout")}
+        return rates | {
+            "mitigation": self.mitigation,
+            "scales": list(self.scales) if "zne" in self.mitigation else None,
+            "trajectories": self.trajectories if self.on_gates else None,
+        }
+
+
+def as_noise(noise: Noise | Mapping[str, Any] | None) -> Noise:
+    """Return the model for a `Noise`, a table of its keys, or None."""
+    if noise is None or isinstance(noise, Noise):
+        return noise or _NONE
+    if not isinstance(noise, Mapping):
+        raise ConfigError(f"noise must be like qgt.Noise(depolarizing=0.01), not {noise!r}.")
+    return structure(Noise, noise, "noise")
+
+
+def _pair(rates: Rates) -> tuple[float, ...]:
+    return rates if isinstance(rates, tuple) else (rates, rates)
+
+
+_NONE = Noise()
