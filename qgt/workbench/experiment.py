@@ -2,7 +2,6 @@
 
 import functools
 import json
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,23 +12,39 @@ from qgt.config import Config
 from qgt.dataset import Examples, Score
 from qgt.execution import Bill
 from qgt.model import emulated, quantum_parameters
-from qgt.workbench.building import build_model, resolve
+from qgt.workbench.building import build_model, resolve, share_shots
+from qgt.workbench.checkpoints import Keeper, read_checkpoint
 from qgt.workbench.data import fingerprint, is_named, load_splits, resolve_data
+from qgt.workbench.folders import RunError, claim
+from qgt.workbench.gradients import pool
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.plots import loss_plot
-from qgt.workbench.runs import Run, claim, open_run, save_run
+from qgt.workbench.resuming import Ledger, finished_result
+from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.scoring import score
+from qgt.workbench.shots import stage_shots
 from qgt.workbench.text import text_examples
-from qgt.workbench.training import fit
+from qgt.workbench.training import ShotPlan, fit
 
 __all__ = ["evaluate", "train"]
 
 
 def train(
-    config: Config, out: Path | None = None, *, overwrite: bool = False, monitor: Monitor = SILENT
+    config: Config,
+    out: Path | None = None,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    monitor: Monitor = SILENT,
 ) -> dict[str, Any]:
-    """Train, test and save a model. The result's bill covers validation and testing too."""
-    start, config = time.perf_counter(), resolve(config)
+    """Train, test and save a model. The result's bill covers validation and testing too.
+
+    With `resume`, take up whatever `out` holds: go on from its checkpoint, return its result if
+    it has finished, or start if it holds nothing.
+    """
+    if resume and (overwrite or out is None):
+        raise RunError("--resume goes on with the run in --out. Give --out, and no --overwrite.")
+    config = resolve(config)
     splits, source = load_splits(config), Path(config.data.source)
     torch.manual_seed(config.train.seed)
     model = build_model(config, splits.vocabulary)
@@ -37,7 +52,14 @@ def train(
     quantum = sum(p.numel() for p in quantum_parameters(model))
     classical = sum(p.numel() for p in model.parameters()) - quantum
 
-    with claim(out, f"{config.preset}-{source.stem}", overwrite=overwrite) as folder:
+    with claim(out, f"{config.preset}-{source.stem}", overwrite=overwrite, resume=resume) as folder:
+        checkpoint = read_checkpoint(folder) if resume else None
+        if resume and (done := finished_result(folder, config, checkpoint)):
+            monitor.note(f"The run in {folder} has finished already.")
+            return {"run": str(folder), **{k: v for k, v in done.items() if k != "history"}}
+        if resume and not checkpoint:
+            monitor.note(f"{folder} holds no checkpoint, so training starts from the beginning.")
+        ledger = Ledger.open(config, splits, checkpoint, monitor)
         sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
         monitor.note(f"Data {source.name}: {sizes} examples; vocabulary {len(run.vocabulary):,}.")
         for note in splits.notes:
@@ -45,22 +67,28 @@ def train(
         monitor.note(
             f"Model {config.preset}: {classical:,} classical and {quantum:,} circuit parameters."
         )
-        with Bill() as bill:
-            history = fit(model, splits, config.train, monitor)
+        keeper = Keeper(
+            folder, config.train.checkpoint_seconds, ledger.as_dict, checkpoint, monitor
+        )
+        with keeper, ledger.bill as bill:
+            history = fit(model, splits, config.train, monitor, keeper=keeper, plan=_plan(run))
             test = _test(run, splits.test, monitor)
-        result = _result(run, test, splits.bayes, splits.sizes(), bill) | {
-            "parameters": {"classical": classical, "quantum": quantum},
-            "steps": history.steps,
-            "best_step": history.best_step,
-            "stopped_by": history.stopped_by,
-            "seconds": time.perf_counter() - start,
-        }
-        curves = {"history": {"train": history.train, "valid": history.valid}}
-        extras = {
-            "metrics.json": json.dumps(result | curves, indent=2).encode(),
-            "loss.png": loss_plot(history, f"{config.preset} on {source.name}", splits.bayes),
-        }
-        save_run(folder, run, extras)
+            result = _result(run, test, splits.bayes, splits.sizes(), bill) | {
+                "parameters": {"classical": classical, "quantum": quantum},
+                "steps": history.steps,
+                "best_step": history.best_step,
+                "stopped_by": history.stopped_by,
+                "seconds": ledger.seconds,
+                "gradients": pool(history.gradients),
+                "warnings": history.warnings,
+                "changes": ledger.changes,
+            }
+            curves = {key: getattr(history, key) for key in ("train", "valid", "gradients")}
+            extras = {
+                "metrics.json": json.dumps(result | {"history": curves}, indent=2).encode(),
+                "loss.png": loss_plot(history, f"{config.preset} on {source.name}", splits.bayes),
+            }
+            save_run(folder, run, extras, keeper.last and keeper.last.digest)
     return {"run": str(folder), **result}
 
 
@@ -93,6 +121,12 @@ def evaluate(
     return {"run": str(folder), **_result(run, test, bayes, sizes | {"test": len(examples)}, bill)}
 
 
+def _plan(run: Run) -> ShotPlan | None:
+    renew = functools.partial(share_shots, run.model, run.config, run.vocabulary)
+    follows_weights = run.config.backend.split == "variance"
+    return ShotPlan(stage_shots(run.model), renew) if follows_weights else None
+
+
 def _test(run: Run, examples: Examples, monitor: Monitor) -> Score:
     torch.manual_seed(run.config.train.seed)  # so that evaluation repeats training's shots
     return score(run.model, examples, functools.partial(monitor.progress, "Testing"))
@@ -107,4 +141,5 @@ def _result(
         "examples": sizes,
         "bill": bill.as_dict(),
         "emulated": emulated(run.model),
+        "stage_shots": dict(stage_shots(run.model)),
     }

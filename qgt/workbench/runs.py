@@ -1,38 +1,44 @@
 """The run folder: a trained model with all that is needed to use it again. Nothing is pickled."""
 
 import contextlib
-import itertools
 import json
 import platform
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import attrs
-import safetensors
 import safetensors.torch
 import torch
 
 from qgt.config import Config, read_toml
 from qgt.dataset import Vocabulary
-from qgt.errors import ConfigError, QgtError
+from qgt.errors import ConfigError
 from qgt.model import Transformer
 from qgt.options import structure
-from qgt.registry import installed
-from qgt.workbench.building import build_model
+from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.workbench.building import build_model, share_shots
+from qgt.workbench.checkpoints import resume_command
+from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading, write
 
-__all__ = ["FORMAT", "Run", "RunError", "claim", "load", "open_run", "save_run"]
+__all__ = [
+    "FORMAT",
+    "Run",
+    "RunError",
+    "load",
+    "open_run",
+    "plugins",
+    "read_manifest",
+    "require_plugins",
+    "save_run",
+    "saved_config",
+    "versions",
+]
 
 FORMAT = 1
 
-_MANIFEST = "run.json"
 _PACKAGES = {"qgt", "numba", "numpy", "safetensors", "torch"}
-
-
-class RunError(QgtError):
-    """A run folder that cannot be written or read."""
 
 
 @attrs.frozen(eq=False)
@@ -51,76 +57,44 @@ class Run:
     test_fingerprint: str
 
 
-@contextlib.contextmanager
-def claim(out: Path | None, name: str, *, overwrite: bool = False) -> Iterator[Path]:
-    """Give a folder that a run may be saved in, and remove it if it is new and stays empty.
+def save_run(folder: Path, run: Run, extras: Mapping[str, bytes], checkpoint: str | None) -> None:
+    """Write a run and further files. A run that is there stays whole until all are on disk.
 
-    Without `out`, that is the first of runs/NAME, runs/NAME-2, ... that does not exist.
+    `checkpoint` is the digest of the checkpoint at which training ended.
     """
-    is_new = out is None or not out.exists()
-    try:
-        folder = _fresh(name) if out is None else out
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise RunError(
-            f"Cannot write a run to {out or 'runs'}: {error.strerror}. Give another --out."
-        ) from None
-    if (folder / _MANIFEST).exists():
-        if not overwrite:
-            raise RunError(f"{folder} holds a run already. Give another --out, or --overwrite.")
-    elif any(folder.iterdir()):
-        raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
-    try:
-        yield folder
-    finally:
-        if is_new:
-            with contextlib.suppress(OSError):
-                folder.rmdir()
-
-
-def save_run(folder: Path, run: Run, extras: Mapping[str, bytes]) -> None:
-    """Write a run and further files. A run that is there stays whole until all are on disk."""
-    manifest = {"format": FORMAT, "versions": _versions(), "test_fingerprint": run.test_fingerprint}
+    manifest = {
+        "format": FORMAT,
+        "versions": versions(),
+        "plugins": plugins(run.config),
+        "test_fingerprint": run.test_fingerprint,
+        "checkpoint": checkpoint,
+    }
     weights = {name: w.cpu().contiguous().clone() for name, w in run.model.state_dict().items()}
     files = {
         **extras,
         "config.toml": run.config.to_toml().encode(),
         "vocabulary.json": json.dumps(attrs.asdict(run.vocabulary)).encode(),
         "weights.safetensors": safetensors.torch.save(weights),
-        _MANIFEST: json.dumps(manifest, indent=2).encode(),
+        MANIFEST: json.dumps(manifest, indent=2).encode(),
     }
-    try:
-        with tempfile.TemporaryDirectory(dir=folder) as staging:
-            for name, content in files.items():
-                Path(staging, name).write_bytes(content)
-            for name in files:
-                Path(staging, name).replace(folder / name)
-    except OSError as error:
-        raise RunError(f"Cannot save to {folder}: {error.strerror}. Give another --out.") from None
+    write(folder, files)
 
 
 def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:
     """Read a run, on the CPU unless the nested config `overrides` name another device."""
     folder, overrides = Path(folder).expanduser(), overrides or {}
-    if not (folder / _MANIFEST).is_file():
-        raise RunError(f"{folder} has no {_MANIFEST}. Give a folder that `qgt train` wrote.")
+    manifest = read_manifest(folder)
     if "preset" in overrides:
         raise ConfigError("A trained run's preset cannot change. Set single keys instead.")
-    with _reading(folder / _MANIFEST) as path:
-        manifest = json.loads(path.read_bytes())
-        if manifest["format"] != FORMAT:
-            raise RunError(
-                f"{folder} has run format {manifest['format']!r}, and this qgt reads format "
-                f"{FORMAT}. Upgrade qgt."
-            )
-        test_fingerprint = manifest["test_fingerprint"]
-    with _reading(folder / "vocabulary.json") as path:
+    with reading(folder / MANIFEST):
+        test_fingerprint, recorded = manifest["test_fingerprint"], manifest["plugins"]
+    with reading(folder / "vocabulary.json") as path:
         vocabulary = structure(Vocabulary, json.loads(path.read_bytes()), "vocabulary")
-    with _reading(folder / "weights.safetensors") as path:
+    with reading(folder / "weights.safetensors") as path:
         weights = safetensors.torch.load(path.read_bytes())
-    saved = Config().updated(read_toml(folder / "config.toml"))
+    saved = saved_config(read_toml(folder / "config.toml"))
     config = saved.updated({"train": {"device": "cpu"}}, overrides)
+    require_plugins(config, recorded)
     with torch.random.fork_rng(devices=[]):
         model = build_model(config, vocabulary)
     try:
@@ -130,6 +104,8 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
             f"The weights in {folder} do not fit this model: {str(error).splitlines()[1].strip()} "
             "Keep the sizes and the trainable components that the run was trained with."
         ) from None
+    if config.backend.split == "variance":
+        share_shots(model, config, vocabulary)
     return Run(config, vocabulary, model.eval(), saved.data.source, test_fingerprint)
 
 
@@ -143,32 +119,57 @@ def load(folder: str | Path, **overrides: Any) -> Transformer:
     return open_run(folder, overrides).model
 
 
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise RunError(
-            f"{path} is missing or damaged ({error}). Restore it, or train again."
-        ) from None
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Return the manifest of a finished run, if this qgt can read its format."""
+    if not (folder / MANIFEST).is_file():
+        if (folder / CHECKPOINT).exists():
+            raise RunError(
+                f"The run in {folder} has not finished. Go on with: {resume_command(folder)}\n"
+                "To end it where it stands, add: --set train.steps=1"
+            )
+        raise RunError(f"{folder} has no {MANIFEST}. Give a folder that `qgt train` wrote.")
+    with reading(folder / MANIFEST) as path:
+        manifest = dict(json.loads(path.read_bytes()))
+        if manifest["format"] != FORMAT:
+            raise RunError(
+                f"{folder} has run format {manifest['format']!r}, and this qgt reads format "
+                f"{FORMAT}. Upgrade qgt."
+            )
+    return manifest
 
 
-def _fresh(name: str) -> Path:
-    Path("runs").mkdir(exist_ok=True)
-    numbers = itertools.count(2)
-    folder = Path("runs", name)
-    while True:
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            folder = Path("runs", f"{name}-{next(numbers)}")
-        else:
-            return folder
+def saved_config(table: Mapping[str, Any]) -> Config:
+    """Return the config that a table from a run folder stands for."""
+    return Config().updated(table)
 
 
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+def plugins(config: Config) -> dict[str, str]:
+    """Return the package of each "slot:name" that a config uses."""
+    used = _used(config)
+    return {f"{e.slot}:{e.name}": e.package for e in installed() if used.get(e.slot) == e.name}
+
+
+def require_plugins(config: Config, recorded: Mapping[str, str], *, data: bool = False) -> None:
+    """Name the package of a plugin that a run needs and that is gone. `data` adds its data set."""
+    for slot, name in _used(config).items():
+        package = recorded.get(f"{slot}:{name}")
+        if package and name not in installed().names(slot) and (data or slot != "dataset"):
+            remedy = f"Install the package {package!r}"
+            if package == "script":
+                remedy = "A script registered it: call qgt.register first"
+            message = f"This run needs the {slot} {name!r}, which is not installed. {remedy}."
+            raise RunError(" ".join([message, *installed().problems]))
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of Python and of the packages that decide a run's numbers."""
+    found = {"python": platform.python_version()}
     for package in sorted(_PACKAGES | {entry.package for entry in installed()}):
         with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions
+            found[package] = metadata.version(package)
+    return found
+
+
+def _used(config: Config) -> dict[str, Any]:
+    components = {slot: getattr(config.model, slot).get("name") for slot in COMPONENT_SLOTS}
+    return {**components, "backend": config.backend.name, "dataset": config.data.source}

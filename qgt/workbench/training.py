@@ -3,6 +3,8 @@
 import copy
 import math
 import statistics
+from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,11 +13,17 @@ from torch import Tensor, nn
 
 from qgt.config import TrainConfig
 from qgt.dataset import Splits
+from qgt.execution import Bill
 from qgt.model import quantum_parameters
+from qgt.workbench.checkpoints import Checkpoint, Keeper
+from qgt.workbench.gradients import Gauge, Reading, diagnose, warning
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.scoring import finite, predict, score
+from qgt.workbench.scoring import DivergenceError, finite, predict, score
 
-__all__ = ["History", "fit", "make_optimizer"]
+__all__ = ["History", "ShotPlan", "fit", "make_optimizer"]
+
+_REPLAN_STEPS = 100
+_READINGS_TO_WARN = 5
 
 
 @attrs.define
@@ -25,6 +33,8 @@ class History:
     Attributes:
         train: (step, mean loss of the batches since the last entry).
         valid: (step, validation loss), after each epoch and after the last step.
+        gradients: A reading of the gradients' statistics for each window of steps.
+        warnings: The `step`, `kind` and `groups` of each trouble that the readings showed.
         best_step: The step whose weights were kept.
         stopped_by: The key of `train` that ended the run.
     """
@@ -32,8 +42,18 @@ class History:
     steps: int = 0
     train: list[tuple[int, float]] = attrs.Factory(list)
     valid: list[tuple[int, float]] = attrs.Factory(list)
+    gradients: list[Reading] = attrs.Factory(list)
+    warnings: list[dict[str, Any]] = attrs.Factory(list)
     best_step: int = 0
     stopped_by: str = "epochs"
+
+
+@attrs.frozen
+class ShotPlan:
+    """Shots by stage that follow the weights: a model's table, and the call that renews it."""
+
+    shots: dict[str, int | None]
+    renew: Callable[[], None]
 
 
 def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Adam:
@@ -50,55 +70,207 @@ def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Adam:
 
 
 def fit(
-    model: nn.Module, splits: Splits, config: TrainConfig, monitor: Monitor = SILENT
+    model: nn.Module,
+    splits: Splits,
+    config: TrainConfig,
+    monitor: Monitor = SILENT,
+    *,
+    keeper: Keeper | None = None,
+    plan: ShotPlan | None = None,
 ) -> History:
-    """Train a model, and leave in it the weights that had the lowest validation loss."""
-    optimizer, history = make_optimizer(model, config), History()
-    per_epoch = math.ceil(len(splits.train) / config.batch_size)
-    total = min(config.epochs * per_epoch, config.steps or config.epochs * per_epoch)
-    interval = min(50, math.ceil(total / 100))
-    best_loss, best_epoch, best_weights = math.inf, 0, model.state_dict()
+    """Train a model, and leave in it the weights that had the lowest validation loss.
 
-    for epoch in range(1, config.epochs + 1):
-        model.train()
-        order = _order(len(splits.train), config.seed, epoch)
-        steps = min(per_epoch, total - history.steps)
-        losses: list[float] = []
-        for step in range(1, steps + 1):
-            rows = order[(step - 1) * config.batch_size : step * config.batch_size]
-            loss = nn.functional.cross_entropy(*predict(model, splits.train, rows))
-            losses.append(finite(loss))
-            optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            optimizer.step()
-            history.steps += 1
-            monitor.progress(f"Epoch {epoch}, loss {losses[-1]:.3f}", step, steps)
-            if len(losses) == interval or step == steps:
-                history.train.append((history.steps, statistics.fmean(losses)))
-                losses.clear()
+    With a `keeper`, training goes on from its last checkpoint and hands it new ones.
+    """
+    loop = _Loop(model, splits, config, monitor, keeper, plan)
+    if keeper and keeper.last:
+        loop.restore(keeper.last)
+    return loop.run()
 
-        valid = score(model, splits.valid, lambda *at: monitor.progress("Validating", *at))
+
+class _Loop:
+    """The state of training. No step depends on the limits, so a resumed run may raise them."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        splits: Splits,
+        config: TrainConfig,
+        monitor: Monitor,
+        keeper: Keeper | None,
+        plan: ShotPlan | None,
+    ) -> None:
+        self.model, self.splits, self.config = model, splits, config
+        self.monitor, self.keeper, self.plan = monitor, keeper, plan
+        self.optimizer, self.history = make_optimizer(model, config), History()
+        self.gauge = Gauge(model, config.gradient_interval)
+        self.device = next(model.parameters()).device
+        self.best: dict[str, Tensor] = {}
+        self.losses: list[float] = []
+        self.per_epoch = math.ceil(len(splits.train) / config.batch_size)
+        self.total = min(config.epochs * self.per_epoch, config.steps or 2**63)
+        self.order = 0, torch.empty(0)
+
+    def run(self) -> History:
+        history, keeper = self.history, self.keeper
+        self.model.train()
+        while True:
+            if history.steps % self.per_epoch == 0 and not self._is_validated():
+                if keeper:
+                    keeper.stand_by(self.snapshot())
+                self._validate()
+            if limit := self._limit():
+                break
+            if keeper:
+                keeper.step(self._step, self.snapshot)
+            else:
+                self._step()
+
+        if keeper:  # Before the closing work, which a longer run would not do here.
+            keeper.stand_by(self.snapshot())
+        if not self._is_validated():
+            self._validate()
+        if keeper:
+            keeper.finish()
+        if self.gauge.sums:
+            history.gradients.append(self.gauge.close(history.steps))
+        self._warn()
+        history.stopped_by = limit
+        self.model.load_state_dict(self.best)
+        if self.plan:
+            self.plan.renew()
+        return history
+
+    def snapshot(self) -> Checkpoint:
+        weights = self.model.state_dict()
+        if not all(p.isfinite().all() for p in self.model.parameters()):
+            raise DivergenceError(
+                "The weights are no longer finite: the model has diverged. Lower train.lr and "
+                "train.quantum_lr."
+            )
+        moments = self.optimizer.state_dict()["state"].items()
+        random = {"cpu": torch.get_rng_state()}
+        if self.device.type != "cpu":
+            module = torch.get_device_module(self.device)
+            random[self.device.type] = module.get_rng_state(self.device)
+        facts = {
+            "run": self.keeper.describe() if self.keeper else None,
+            "history": attrs.asdict(self.history, recurse=False),
+            "losses": self.losses,
+            "shots": self.plan.shots if self.plan else {},
+        }
+        groups = {"model": weights, "best": self.best, "random": random, "gauge": self.gauge.sums}
+        groups["adam"] = {f"{i}/{key}": v for i, state in moments for key, v in state.items()}
+        return Checkpoint.of(facts, groups)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        facts, random = checkpoint.facts, checkpoint.group("random")
+        self.history, self.losses = History(**facts["history"]), facts["losses"]
+        self.model.load_state_dict(checkpoint.group("model"))
+        self.best, self.gauge.sums = checkpoint.group("best"), checkpoint.group("gauge")
+        moments: dict[int, dict[str, Tensor]] = {}
+        for name, value in checkpoint.group("adam").items():
+            index, key = name.split("/")
+            moments.setdefault(int(index), {})[key] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        if self.plan:
+            self.plan.shots.update(facts["shots"])
+        torch.set_rng_state(random.pop("cpu"))
+        if self.device.type in random:
+            module = torch.get_device_module(self.device)
+            module.set_rng_state(random[self.device.type], self.device)
+
+    def _step(self) -> None:
+        history, size = self.history, self.config.batch_size
+        done, place = divmod(history.steps, self.per_epoch)
+        if self.order[0] != done + 1:
+            self.order = done + 1, _order(len(self.splits.train), self.config.seed, done + 1)
+        if self.plan and history.steps and history.steps % _REPLAN_STEPS == 0:
+            self.plan.renew()
+        rows = self.order[1][place * size : (place + 1) * size]
+        loss = self._watched(rows) if self.gauge.watches(history.steps + 1) else self._descent(rows)
+        self.optimizer.step()
+        history.steps += 1
+        self.losses.append(loss)
+        if len(self.losses) >= min(50, self.total / 100):
+            self._log_losses()
+        steps = min(self.per_epoch, self.total - done * self.per_epoch)
+        self.monitor.progress(f"Epoch {done + 1}, loss {loss:.3f}", place + 1, steps)
+
+    def _descent(self, rows: Tensor) -> float:
+        """Put a batch's gradient into the parameters, and return its loss."""
+        loss = nn.functional.cross_entropy(*predict(self.model, self.splits.train, rows))
+        value = finite(loss)
+        self.optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        return value
+
+    def _watched(self, rows: Tensor) -> float:
+        """As `_descent`, for the gauge too. With shots, a window's last batch runs twice."""
+        step, gauge = self.history.steps + 1, self.gauge
+        with Bill() as bill:
+            loss = self._descent(rows)
+        gauge.add(gradient := gauge.gradient())
+        if gauge.closes(step):
+            twins = (gradient, self._again(rows)) if bill.shots else None
+            self.history.gradients.append(gauge.close(step, twins))
+            if len(self.history.gradients) >= _READINGS_TO_WARN:
+                self._warn()
+        return loss
+
+    def _again(self, rows: Tensor) -> Tensor:
+        """Return a batch's gradient under fresh shots, and leave no trace on training."""
+        kept = [(p, p.grad) for p in self.model.parameters()]
+        with torch.random.fork_rng(devices=[]):
+            self._descent(rows)
+        gradient = self.gauge.gradient()
+        for parameter, grad in kept:
+            parameter.grad = grad
+        return gradient
+
+    def _warn(self) -> None:
+        history = self.history
+        verdicts = diagnose(history.gradients[-_READINGS_TO_WARN:])
+        for kind in sorted(set(verdicts.values())):
+            told = {g for old in history.warnings if old["kind"] == kind for g in old["groups"]}
+            if groups := [
+                g for g, verdict in verdicts.items() if verdict == kind and g not in told
+            ]:
+                history.warnings.append({"step": history.steps, "kind": kind, "groups": groups})
+                self.monitor.note(f"Warning: {warning(history.warnings[-1])}")
+
+    def _log_losses(self) -> None:
+        if self.losses:
+            self.history.train.append((self.history.steps, statistics.fmean(self.losses)))
+            self.losses.clear()
+
+    def _is_validated(self) -> bool:
+        return self.history.steps == (self.history.valid[-1][0] if self.history.valid else 0)
+
+    def _validate(self) -> None:
+        history, monitor = self.history, self.monitor
+        self._log_losses()
+        valid = score(self.model, self.splits.valid, lambda *a: monitor.progress("Validating", *a))
+        self.model.train()
+        if all(valid.loss < loss for _, loss in history.valid):
+            history.best_step, self.best = history.steps, copy.deepcopy(self.model.state_dict())
         history.valid.append((history.steps, valid.loss))
         monitor.note(
-            f"Epoch {epoch}, step {history.steps:,}: validation loss {valid.loss:.4f}, "
-            f"accuracy {valid.accuracy:.2%}"
+            f"Epoch {math.ceil(history.steps / self.per_epoch)}, step {history.steps:,}: "
+            f"validation loss {valid.loss:.4f}, accuracy {valid.accuracy:.2%}"
         )
-        if valid.loss < best_loss:
-            best_loss, best_epoch, history.best_step = valid.loss, epoch, history.steps
-            best_weights = copy.deepcopy(model.state_dict())
-        floor = splits.valid.bayes_loss
-        ends = {
-            "steps": history.steps == config.steps,
-            "epochs": epoch == config.epochs,
-            "bayes_gap": floor is not None and max(0, valid.loss - floor) < config.bayes_gap,
-            "patience": epoch - best_epoch >= config.patience,
-        }
-        if any(ends.values()):
-            history.stopped_by = next(key for key, reached in ends.items() if reached)
-            break
 
-    model.load_state_dict(best_weights)
-    return history
+    def _limit(self) -> str | None:
+        """Return the key of `train` whose limit is reached, if any."""
+        history, config, floor = self.history, self.config, self.splits.valid.bayes_loss
+        if history.steps >= self.total:
+            return "steps" if self.total == config.steps else "epochs"
+        if not history.valid or not self._is_validated():
+            return None
+        if floor is not None and max(0, history.valid[-1][1] - floor) < config.bayes_gap:
+            return "bayes_gap"
+        waited = (history.steps - history.best_step) // self.per_epoch
+        return "patience" if waited >= config.patience else None
 
 
 def _order(count: int, seed: int, epoch: int) -> Tensor:

@@ -16,8 +16,11 @@ __all__ = ["train"]
 
 def train(
     source: Annotated[
-        str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset or a config file.")
-    ] = "tiny",
+        str | None,
+        typer.Argument(
+            metavar="PRESET|FILE.toml", help="A preset or a config file. By default, tiny."
+        ),
+    ] = None,
     data: Annotated[
         str | None,
         typer.Option(metavar="NAME|PATH", help="A data set or a text file. By default, markov."),
@@ -29,17 +32,26 @@ def train(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the run that is in --out.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")
+    ] = False,
     backend: flags.Backend = None,
     shots: flags.Shots = None,
     settings: flags.Settings = None,
     as_json: flags.Json = False,
 ) -> None:
     """Train a model, test it and save it in a run folder."""
-    config = read_config(source, flags.overrides(settings, backend, shots, data))
+    overrides = flags.overrides(settings, backend, shots, data)
+    config = None if resume else read_config(source or "tiny", overrides)
     with terminal.progress_bar() as monitor:
-        from qgt.workbench import experiment
+        from qgt.workbench import experiment, folders, resuming
 
-        result = experiment.train(config, out, overwrite=overwrite, monitor=monitor)
+        if config is None:
+            if out is None and source and Path(source).is_dir():
+                out, source = Path(source), None
+            out = out or folders.unfinished()
+            config = resuming.resumed_config(out, source, overrides)
+        result = experiment.train(config, out, overwrite=overwrite, resume=resume, monitor=monitor)
     if as_json:
         terminal.show_json(result)
         return

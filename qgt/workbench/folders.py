@@ -1,0 +1,133 @@
+"""Writing to a run folder: one process at a time, and each file whole or not at all."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import filelock
+import safetensors
+
+from qgt.errors import QgtError
+
+__all__ = ["CHECKPOINT", "MANIFEST", "RunError", "claim", "reading", "unfinished", "write"]
+
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+
+_LOCK = ".lock"
+_PARTIAL = ".{}.partial"
+_HOME = Path("runs")
+
+
+class RunError(QgtError):
+    """A run folder that cannot be written or read."""
+
+
+@contextlib.contextmanager
+def claim(
+    out: Path | None, name: str, *, overwrite: bool = False, resume: bool = False
+) -> Iterator[Path]:
+    """Lock a folder that a run may be saved in, and remove it if it is new and stays empty.
+
+    Without `out`, that is the first of runs/NAME, runs/NAME-2, ... that does not exist. The
+    system frees the lock when the process ends, however it ends.
+    """
+    is_new = out is None or not out.exists()
+    try:
+        folder = _fresh(name) if out is None else out
+        folder.mkdir(parents=True, exist_ok=True)
+        if (names := _names(folder)) and not names & {MANIFEST, CHECKPOINT}:
+            raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
+        lock = filelock.FileLock(folder / _LOCK, timeout=0).acquire()
+    except filelock.Timeout:
+        raise RunError(
+            f"Another process is training in {folder}. Let it end, or give another --out."
+        ) from None
+    except OSError as error:
+        raise RunError(
+            f"Cannot write a run to {out or _HOME}: {error.strerror}. Give another --out."
+        ) from None
+    with lock:
+        if (names := _names(folder)) and not (overwrite or resume):
+            raise RunError(
+                f"{folder} holds {'a' if MANIFEST in names else 'an unfinished'} run already. "
+                "Give another --out, --resume to go on with it, or --overwrite to replace it."
+            )
+        try:
+            yield folder
+        finally:
+            if is_new and not _names(folder):
+                with contextlib.suppress(OSError):
+                    (folder / _LOCK).unlink(missing_ok=True)
+                    folder.rmdir()
+
+
+def write(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace files, in their order, once all are on disk.
+
+    If the manifest is among them it must be last. The old one goes first, so that a crash
+    in between leaves no mix of two runs that looks whole.
+    """
+    drafts = {name: folder / _PARTIAL.format(name) for name in files}
+    try:
+        for name, content in files.items():
+            with drafts[name].open("wb") as draft:
+                draft.write(content)
+                draft.flush()
+                os.fsync(draft.fileno())
+        if MANIFEST in files:
+            (folder / MANIFEST).unlink(missing_ok=True)
+        for name, path in drafts.items():
+            path.replace(folder / name)
+    except OSError as error:
+        raise RunError(
+            f"Cannot save to {folder}: {error.strerror}. Make room there, or use another disk."
+        ) from None
+    finally:
+        for path in drafts.values():
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str = "train again") -> Iterator[Path]:
+    """Give the path, and turn any failure to read or parse it into an error that names it."""
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise RunError(
+            f"{path} is missing or damaged ({error}). Restore it, or {remedy}."
+        ) from None
+
+
+def unfinished() -> Path:
+    """Return the one folder in runs/ whose training has not ended."""
+    folders = sorted(path.parent for path in _HOME.glob(f"*/{CHECKPOINT}"))
+    found = [folder for folder in folders if not (folder / MANIFEST).exists()]
+    if len(found) != 1:
+        raise RunError(
+            f"--resume needs --out RUN. Unfinished runs in {_HOME}/: "
+            f"{', '.join(map(str, found)) or 'none'}."
+        )
+    return found[0]
+
+
+def _names(folder: Path) -> set[str]:
+    """Return a folder's file names, without what a killed run leaves beside its files."""
+    paths = [path for path in folder.glob("*") if not path.match(_PARTIAL.format("*"))]
+    return {path.name for path in paths} - {_LOCK}
+
+
+def _fresh(name: str) -> Path:
+    _HOME.mkdir(exist_ok=True)
+    numbers = itertools.count(2)
+    folder = _HOME / name
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            folder = _HOME / f"{name}-{next(numbers)}"
+        else:
+            return folder

@@ -1,0 +1,162 @@
+"""Shot budgets: shots for each stage, or one total for a sequence that is split among them."""
+
+import contextvars
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qgt.config import BackendConfig
+from qgt.errors import ConfigError, suggest
+from qgt.execution import Bill
+from qgt.model import Transformer
+
+__all__ = ["divide", "plan_shots", "stage_shots"]
+
+_PILOT_SEQUENCES = 16
+_MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.
+_FLOOR = 0.1  # Of the uniform shots: a stage that is quiet now still needs shots for its gradient.
+
+
+def stage_shots(model: Transformer) -> dict[str, int | None]:
+    """Return the table, shared by all of a model's runners, of stages that have their own shots."""
+    table: dict[str, int | None] = model.get_submodule("blocks.0").site.runner.stage_shots  # type: ignore[union-attr, assignment]
+    return table
+
+
+def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
+    """Return the shots for each circuit of each stage, as found on random inputs of full length.
+
+    `pilot` is a copy of the model on a simulator. Its circuits go on no bill, and the result
+    depends on nothing but its weights and the config.
+    """
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        return contextvars.Context().run(_plan, pilot.eval(), config)
+
+
+def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) -> dict[str, int]:
+    """Return shots for each circuit in proportion to `rates`, 1 or more, and within `total`.
+
+    >>> divide(1000, {"scorer": 72, "ffn": 8}, {"scorer": 1, "ffn": 1e6})
+    {'scorer': 1, 'ffn': 116}
+    """
+    shots: dict[str, int] = {}
+    for stage in sorted(circuits, key=rates.__getitem__):
+        if stage not in shots:
+            left = total - sum(circuits[done] * n for done, n in shots.items())
+            weight = sum(circuits[s] * rates[s] for s in circuits if s not in shots)
+            if (share := left * rates[stage] / weight) < 1:
+                shots[stage] = 1
+                continue
+            unit = share / rates[stage] * (1 + 1e-12)
+            shots |= {s: int(unit * rates[s]) for s in circuits if s not in shots}
+    return {stage: shots[stage] for stage in circuits}
+
+
+def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
+    inputs = _random_inputs(pilot)
+    stage_shots(pilot)["*"] = _MARKER
+    with Bill() as bill:
+        pilot(inputs[:1])
+    if not bill.stages:
+        return {}
+    if config.total_shots is None:
+        table = _numbers(config.stage_shots or {}, "backend.stage_shots", whole=True)
+        keys = _assign(table, bill.stages, "backend.stage_shots")
+        return {**{stage: int(table[key]) for stage, key in keys.items()}, "*": config.shots}
+
+    circuits = {s: n for s, account in bill.stages.items() if (n := account.shots // _MARKER)}
+    total = config.total_shots - bill.shots % _MARKER
+    if (lack := sum(circuits.values()) - total) > 0:
+        raise ConfigError(
+            f"backend.total_shots must be at least {config.total_shots + lack}, not "
+            f"{config.total_shots}: that many circuits run for one sequence."
+        )
+    even = total // max(1, sum(circuits.values()))
+    rates = dict.fromkeys(circuits, 1.0)
+    if isinstance(config.split, dict):
+        rates = _by_weights(config.split, circuits)
+    elif config.split == "variance" and circuits:
+        rates = _by_variance(pilot, inputs, circuits, even)
+    return {**divide(total, circuits, rates), "*": even}
+
+
+def _by_weights(split: Mapping[str, Any], circuits: Mapping[str, int]) -> dict[str, float]:
+    weights = _numbers(split, "backend.split", whole=False)
+    keys = _assign(weights, circuits, "backend.split")
+    if missing := [stage for stage in circuits if stage not in keys]:
+        raise ConfigError(f"backend.split gives no weight to {', '.join(missing)}. Add one.")
+    sizes = {key: sum(n for s, n in circuits.items() if keys[s] == key) for key in keys.values()}
+    return {stage: weights[key] / sizes[key] for stage, key in keys.items()}
+
+
+def _by_variance(
+    pilot: Transformer, inputs: Tensor, circuits: Mapping[str, int], shots: int
+) -> dict[str, float]:
+    """Sample one stage at a time, and measure the divergence V / n that it adds to predictions.
+
+    The sum of V / n over stages, at a fixed sum of circuits times n, is least where n is in
+    proportion to sqrt(V / circuits).
+    """
+
+    def predictions(sampled: str | None) -> Tensor:
+        stage_shots(pilot).update({s: shots if s == sampled else None for s in circuits})
+        torch.default_generator.manual_seed(1)
+        logits: Tensor = pilot(inputs)
+        return logits.double().log_softmax(-1)
+
+    exact, rates = predictions(None), {}
+    for stage, count in circuits.items():
+        divergence = float((exact.exp() * (exact - predictions(stage))).sum())
+        rates[stage] = math.sqrt(divergence / count) if 0 < divergence < math.inf else 0.0
+    mean = sum(rates[s] * n for s, n in circuits.items()) / sum(circuits.values()) or 1.0
+    return {stage: _FLOOR + (1 - _FLOOR) * rate / mean for stage, rate in rates.items()}
+
+
+def _random_inputs(model: Transformer) -> Tensor:
+    ids = [i for i in range(model.tokens.num_embeddings) if i != model.padding_id]
+    return torch.tensor(ids)[torch.randint(len(ids), (_PILOT_SEQUENCES, model.context))]
+
+
+def _numbers(table: Mapping[str, Any], where: str, *, whole: bool) -> dict[str, float]:
+    """Check a table of positive numbers, and join the keys of nested tables with dots."""
+    flat: dict[str, float] = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            inner = _numbers(value, f"{where}.{key}", whole=whole)
+            flat |= {f"{key}.{name}": number for name, number in inner.items()}
+        elif type(value) in ((int,) if whole else (int, float)) and 0 < value < 2**63:
+            flat[key] = value
+        else:
+            kind = "a whole number" if whole else "a number"
+            raise ConfigError(f"{where}.{key} must be {kind} above 0, not {value!r}.")
+    return flat
+
+
+def _assign(keys: Collection[str], stages: Collection[str], where: str) -> dict[str, str]:
+    """Return the key for each stage that has one. A key names some of a stage's dotted parts.
+
+    The key with the most parts wins, and then the one that names the later part.
+    """
+    found: dict[str, str] = {}
+    for key in keys:
+        if not any(_names(key, stage) for stage in stages):
+            hint = suggest(key, {*stages, *(s.rpartition(".")[2] for s in stages)}, "Stages")
+            raise ConfigError(f"{where}.{key} names no stage that runs circuits. {hint}")
+    for stage in stages:
+        parts = stage.split(".")
+        ranked = [
+            (key.count("."), max(map(parts.index, key.split("."))), key)
+            for key in keys
+            if _names(key, stage)
+        ]
+        if ranked:
+            found[stage] = max(ranked)[2]
+    return found
+
+
+def _names(key: str, stage: str) -> bool:
+    return set(key.split(".")) <= set(stage.split("."))
