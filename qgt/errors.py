@@ -3,7 +3,15 @@
 import difflib
 from collections.abc import Iterable
 
-__all__ = ["CircuitError", "ConfigError", "LimitError", "PluginError", "QgtError", "suggest"]
+__all__ = [
+    "CircuitError",
+    "ConfigError",
+    "DeviceError",
+    "LimitError",
+    "PluginError",
+    "QgtError",
+    "suggest",
+]
 
 
 class QgtError(Exception):
@@ -16,6 +24,10 @@ class CircuitError(QgtError, ValueError):
 
 class ConfigError(QgtError, ValueError):
     """An unknown name, a wrong value, or a mix of settings that cannot work."""
+
+
+class DeviceError(QgtError):
+    """A device that failed a job. The job is not sent again."""
 
 
 class LimitError(QgtError):

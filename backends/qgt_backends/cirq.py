@@ -10,6 +10,8 @@ import numpy as np
 from torch import Tensor
 
 from qgt import Circuit, Expectations, Probabilities
+from qgt.circuit import BASIS
+from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
 from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend, gates, marginal, needing, shares
 
@@ -50,13 +52,30 @@ _SIMULATOR = Capabilities(
 _KEY = "outcome"
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class CirqBackend(SdkBackend[cirq.Circuit]):
-    """Cirq's state-vector simulator, in double precision."""
+    """Cirq's state-vector simulator in double precision, or any `cirq.Sampler` as `device`.
+
+    Attributes:
+        transformer: Turns a measured circuit on `LineQubit`s into one in the device's own gates
+            and qubits. A sampler does not say what those are.
+    """
+
+    transformer: object = None
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.device, cirq.Sampler | None):
+            raise ConfigError(f"device must be a cirq.Sampler object, not {self.device!r}.")
+        if self.transformer is not None and (self.device is None or not callable(self.transformer)):
+            raise ConfigError("transformer must be a function of a circuit, and needs a device.")
 
     @property
     def capabilities(self) -> Capabilities:
-        return _SIMULATOR
+        if self.device is None:
+            return _SIMULATOR
+        local = isinstance(self.device, cirq.SimulatesSamples)
+        remote = None if local else type(self.device).__name__
+        return Capabilities(operations=BASIS, measurements=(), shots=True, remote=remote)
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
         return _build(circuit, values)
@@ -68,7 +87,11 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
         simulator = cirq.Simulator(dtype=np.complex128, seed=job.seed, split_untangled_states=False)
         if job.shots is not None and isinstance(measurement, Probabilities):
             readout = cirq.measure([qubits[q] for q in measurement.qubits], key=_KEY)
-            results = simulator.run_sweep(program + cirq.Moment(readout), sweep, job.shots)
+            program = program + cirq.Moment(readout)
+            if callable(self.transformer):
+                program = self.transformer(program)
+            sampler: Any = simulator if self.device is None else self.device
+            results = sampler.run_sweep(program, sweep, job.shots)
             return np.array([shares(result.measurements[_KEY]) for result in results])
         finals = simulator.simulate_sweep_iter(program, sweep, qubit_order=qubits)
         states = (final.final_state_vector for final in finals)

@@ -4,7 +4,7 @@ import abc
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -14,8 +14,9 @@ from torch import Tensor
 
 from qgt import Backend, Circuit, Statevector
 from qgt.circuit import Bindings, Operation, Parameter, Symbol, lower
-from qgt.errors import CircuitError, LimitError, PluginError
+from qgt.errors import CircuitError, ConfigError, DeviceError, LimitError, PluginError, QgtError
 from qgt.execution import Job
+from qgt.options import within
 
 Array = NDArray[Any]
 Program = TypeVar("Program")
@@ -40,8 +41,36 @@ def needing(packages: str, user: str) -> Iterator[None]:
         ) from error
 
 
+@contextlib.contextmanager
+def contacting(device: str) -> Iterator[None]:
+    """Turn a failure to open a device, whichever library raises it, into a message."""
+    try:
+        yield
+    except Exception as error:
+        raise ConfigError(
+            f"Cannot open the device {device!r}: {error}. Check its name and your SDK's account."
+        ) from error
+
+
+@attrs.frozen(kw_only=True)
 class SdkBackend(Backend, Generic[Program]):
-    """A backend that translates circuits to an SDK's own, and lets that SDK run them."""
+    """A backend that translates circuits to an SDK's own, and lets that SDK run them.
+
+    Attributes:
+        device: A name or the SDK's object; None for the SDK's exact simulator.
+        budget: The most shots that this process may send to a remote device, in all.
+    """
+
+    device: object = None
+    budget: int | None = attrs.field(default=None, validator=within(0))
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # It is frozen, and a device's connection must not be copied.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the budget out of a pickle, so that loading one never allows spending."""
+        options = attrs.asdict(self, recurse=False) | {"budget": None}
+        return functools.partial(type(self), **options), ()
 
     def translate(
         self,
@@ -68,10 +97,10 @@ class SdkBackend(Backend, Generic[Program]):
         circuit, phases = _without_phases(job.circuit)
         angles = job.bindings.table(circuit.symbols).to("cpu", torch.float64)
         broken = ~angles.isfinite().all(-1, keepdim=True)
-        batches = angles.masked_fill(broken, 0).split(self._batch_rows(job))
+        batches = angles.nan_to_num(0, 0, 0).split(self._batch_rows(job))
         seeds = np.random.SeedSequence(job.seed or 0).generate_state(len(batches)).tolist()
         parts = [
-            self._run(attrs.evolve(job, circuit=circuit, seed=seed // 2), batch)
+            self._run_once(attrs.evolve(job, circuit=circuit, seed=seed // 2), batch)
             for seed, batch in zip(seeds, batches, strict=True)
         ]
         result = torch.cat([torch.as_tensor(part, device="cpu") for part in parts])
@@ -80,10 +109,22 @@ class SdkBackend(Backend, Generic[Program]):
             result = result * torch.exp(1j * phase)
         return result.masked_fill(broken, torch.nan)
 
+    def _run_once(self, job: Job, angles: Tensor) -> Array | Tensor:
+        try:
+            return self._run(job, angles)
+        except Exception as error:
+            if self.device is None or isinstance(error, QgtError):
+                raise
+            raise DeviceError(
+                f"The device failed with {type(error).__name__}: {error}. Nothing was resubmitted. "
+                "Look up its jobs before you run this again."
+            ) from error
+
     def _batch_rows(self, job: Job) -> int:
         """Return how many rows the SDK gets at once."""
-        each = 2**job.circuit.qubits + (job.shots or 0) + len(job.circuit.symbols)
-        return max(1, _BATCH_NUMBERS // int(each))
+        qubits = job.circuit.qubits
+        held = 1 << qubits if self.capabilities.measurements else job.measurement.size(qubits)
+        return max(1, _BATCH_NUMBERS // (held + (job.shots or 0) + len(job.circuit.symbols)))
 
     @abc.abstractmethod
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> Program:

@@ -37,6 +37,8 @@ class Capabilities:
         noisy_gradients: As `gradients`, under `Job.noise`.
         trajectories: Whether it can average `Job.noise.trajectories` random pure states.
         max_qubits: The widest circuit that it takes; None if only memory decides.
+        remote: The name of its device, if that may cost money. The core then sends it shots
+            only within `Backend.budget`. Until `execute`, the backend must not contact it.
     """
 
     operations: frozenset[str] = attrs.field(default=BASIS, converter=_names)
@@ -49,6 +51,7 @@ class Capabilities:
     noisy_gradients: tuple[str, ...] = ()
     trajectories: bool = False
     max_qubits: int | None = None
+    remote: str | None = None
 
 
 @attrs.frozen(eq=False)
@@ -79,7 +82,14 @@ class Job:
 
 
 class Backend(abc.ABC):
-    """Runs circuits. To take options from a config, make the subclass an attrs class."""
+    """Runs circuits. To take options from a config, make the subclass an attrs class.
+
+    Attributes:
+        budget: The most shots that this process may send to a remote device, in all. A backend
+            with such a device makes it an option.
+    """
+
+    budget: int | None = None
 
     @property
     @abc.abstractmethod

@@ -13,6 +13,7 @@ from qgt.errors import ConfigError, PluginError
 from qgt.execution import readout
 from qgt.execution.backend import Backend, Job
 from qgt.execution.bill import Bill, Charge
+from qgt.execution.budget import spending
 from qgt.execution.folding import fold
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
 from qgt.execution.settings import means, rotated, settings
@@ -205,7 +206,8 @@ class Evaluator:
             self.noise if self.noise.on_gates else None,
             verbatim=len(self.noise.extrapolation) > 1,
         )
-        result = self.backend.execute(job)
+        with spending(self.backend, job):
+            result = self.backend.execute(job)
         wanted = (bindings.rows, measurement.size(circuit.qubits))
         if not isinstance(result, Tensor) or result.shape != wanted:
             raise PluginError(

@@ -5,10 +5,14 @@ from typing import Any
 
 import attrs
 from braket import circuits
+from braket.devices import Device, LocalSimulator
+from braket.emulation import Emulator
 from torch import Tensor
 
 from qgt import Circuit
+from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
+from qgt_backends.braket import devices
 from qgt_backends.braket.simulator import simulate
 from qgt_backends.braket.translation import GATES, build
 from qgt_backends.sdk import Array, SdkBackend
@@ -21,16 +25,36 @@ _SIMULATOR = Capabilities(
 )
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class BraketBackend(SdkBackend[circuits.Circuit]):
-    """Braket's local state-vector simulator. It takes no seed."""
+    """Braket's local state-vector simulator, which takes no seed, or a `device` that is sampled.
+
+    The device is an ARN, an `AwsDevice`, a `LocalEmulator` or a `LocalSimulator`.
+    """
+
+    def __attrs_post_init__(self) -> None:
+        is_arn = isinstance(self.device, str) and self.device.startswith("arn:aws:braket:")
+        if not (is_arn or isinstance(self.device, Device | None)):
+            raise ConfigError(
+                "device must be an ARN that starts with 'arn:aws:braket:', or a device of the "
+                f"Braket SDK, not {self.device!r}."
+            )
 
     @property
     def capabilities(self) -> Capabilities:
-        return _SIMULATOR
+        if self.device is None:
+            return _SIMULATOR
+        local = isinstance(self.device, LocalSimulator | Emulator)
+        remote = None if local else str(getattr(self.device, "arn", self.device))
+        return Capabilities(
+            operations=devices.OPERATIONS, measurements=(), shots=True, remote=remote
+        )
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
         return build(circuit, values)
 
     def _run(self, job: Job, angles: Tensor) -> Array:
-        return simulate(job, angles.numpy(force=True))
+        if self.device is None:
+            return simulate(job, angles.numpy(force=True))
+        device = devices.connect(self.device) if isinstance(self.device, str) else self.device
+        return devices.sample(device, job, angles.numpy(force=True))

@@ -1,8 +1,10 @@
-"""The Qiskit backend."""
+"""The Qiskit backend, and circuits from Qiskit and OpenQASM."""
 
 from qgt_backends.sdk import needing
 
 with needing("qiskit qiskit-aer", "Backend 'qiskit'"):
     from qgt_backends.qiskit.backend import QiskitBackend
+    from qgt_backends.qiskit.devices import fake_device
+    from qgt_backends.qiskit.importing import from_qasm, from_qiskit
 
-__all__ = ["QiskitBackend"]
+__all__ = ["QiskitBackend", "fake_device", "from_qasm", "from_qiskit"]

@@ -5,10 +5,14 @@ from typing import Any
 
 import attrs
 from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
 from torch import Tensor
 
 from qgt import Circuit
+from qgt.circuit import BASIS
+from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
+from qgt_backends.qiskit import devices
 from qgt_backends.qiskit.aer import simulate
 from qgt_backends.qiskit.translation import OPERATIONS, build
 from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend
@@ -22,16 +26,54 @@ _AER = Capabilities(
 )
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class QiskitBackend(SdkBackend[QuantumCircuit]):
-    """Aer's state-vector simulator."""
+    """Aer's state-vector simulator, or a `device` that is sampled.
+
+    The device is a `BackendV2`, a fake device's name such as "FakeManilaV2", or the name of a real
+    IBM device, which starts with "ibm_".
+
+    Attributes:
+        layout: The device's qubit on which each qubit starts. By default the transpiler chooses.
+    """
+
+    layout: tuple[int, ...] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.device, str | BackendV2 | None):
+            raise ConfigError(f"device must be a name or a BackendV2, not {self.device!r}.")
+        if self._known_device() is None and self.device is None and self.layout is not None:
+            raise ConfigError("layout needs a device. Set one, or leave layout unset.")
+        if self.layout and (min(self.layout) < 0 or len(set(self.layout)) < len(self.layout)):
+            raise ConfigError(f"layout must be distinct qubits of the device, not {self.layout}.")
 
     @property
     def capabilities(self) -> Capabilities:
-        return _AER
+        if self.device is None:
+            return _AER
+        device = self._known_device()
+        local = device is not None and devices.is_local(device)
+        return Capabilities(
+            operations=BASIS,
+            measurements=(),
+            shots=True,
+            seeding=local,
+            max_qubits=device.num_qubits if local else None,
+            remote=None if local else str(self.device if device is None else device.name),
+        )
+
+    def _known_device(self) -> Any:
+        """Return the device's object, or None if that takes a connection."""
+        if not isinstance(self.device, str):
+            return self.device
+        return None if self.device.startswith("ibm_") else devices.fake_device(self.device)
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> QuantumCircuit:
         return build(circuit, values)
 
     def _run(self, job: Job, angles: Tensor) -> Array:
-        return simulate(job, angles.numpy(force=True))
+        if self.device is None:
+            return simulate(job, angles.numpy(force=True))
+        device = self._known_device() or devices.connect(self.device)
+        layout = None if self.layout is None else tuple(self.layout)
+        return devices.sample(device, layout, job, angles.numpy(force=True))
