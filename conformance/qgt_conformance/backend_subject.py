@@ -13,7 +13,7 @@ from qgt.execution import Measurement, Runner
 from qgt.options import Choice
 from qgt_conformance import oracle
 from qgt_conformance.circuits import scrambler
-from qgt_conformance.verdicts import EXACT, expect_close, requires, shot_bound
+from qgt_conformance.verdicts import expect_close, requires, share_bounds, shot_bound
 
 SHOTS = 4000
 
@@ -76,10 +76,12 @@ class BackendSubject:
         inputs = inputs[: max([-1, *circuit.widths]) + 1]
         got = self.run(circuit, measurement, inputs, weights, shots=shots, seed=0)
         want = oracle.measure(circuit, measurement, inputs, weights)
-        bound = EXACT if shots is None else shot_bound(shots, want.size)
-        if shots and isinstance(measurement, Probabilities):
-            bound /= 2  # Its outcomes are 0 and 1.
-        expect_close(got, want, what, bound)
+        if shots is None:
+            expect_close(got, want, what)
+        elif isinstance(measurement, Probabilities):
+            expect_close(got, want, what, share_bounds(shots, want))
+        else:
+            expect_close(got, want, what, shot_bound(shots, want.size))
 
     def compare_state(
         self, what: str, circuit: Circuit, inputs: Sequence[ArrayLike] = (), weights: ArrayLike = ()

@@ -62,7 +62,9 @@ def scrambler(qubits: int, seed: int = 0) -> Circuit:
     """Return a short circuit whose state is complex, entangled and without any symmetry."""
     rng = random.Random(seed)
     turns = [gate(rng.uniform(0.4, 2.7), q) for q in range(qubits) for gate in (ops.RY, ops.RZ)]
-    return Circuit(qubits, [*turns, *(ops.CX(q, q + 1) for q in range(qubits - 1))])
+    chain = [ops.CX(q, q + 1) for q in range(qubits - 1)]
+    # Without RX, negating every RZ would only conjugate the state, which no probability shows.
+    return Circuit(qubits, [*turns, *chain, *(ops.RX(1.0, q) for q in range(qubits))])
 
 
 def _operation(rng: random.Random, name: str, qubits: int) -> Operation:

@@ -13,6 +13,7 @@ from qgt.workbench import terminal
 from qgt.workbench.commands.conformance import PASS_ARGUMENTS_ON, conformance
 from qgt.workbench.commands.evaluate import evaluate
 from qgt.workbench.commands.generate import generate
+from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
 from qgt.workbench.commands.train import train
 
@@ -29,6 +30,7 @@ _app.command()(train)
 _app.command()(evaluate)
 _app.command()(generate)
 _app.command()(plugins)
+_app.command()(new_plugin)
 _app.command(context_settings=PASS_ARGUMENTS_ON)(conformance)
 
 

@@ -1,0 +1,112 @@
+"""Write the package of a new plugin."""
+
+import re
+from importlib import resources
+from pathlib import Path
+
+from qgt.errors import ConfigError, suggest
+from qgt.registry import COMPONENT_SLOTS, installed
+
+__all__ = ["conformance_command", "write_plugin"]
+
+_SLOTS = (*COMPONENT_SLOTS, "backend")
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
+_LONGEST = 64
+
+_FILES = {
+    "pyproject.toml": """\
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "{package}"
+version = "0.1.0"
+description = "A {slot} for qgt"
+readme = "README.md"
+requires-python = ">=3.11"
+# qgt is installed from its own source, so it is not listed: pip would look for it in an index.
+dependencies = []
+
+[project.entry-points.qgt]
+{module} = "{module}"
+
+[tool.hatch.build.targets.wheel]
+packages = ["src/{module}"]
+""",
+    "README.md": """\
+# {package}
+
+The {slot} `{name}` for qgt. Its code is `src/{module}/{slot}.py`.
+In this folder, where qgt is installed:
+
+```sh
+pip install -e .
+{check}
+qgt train tiny {choose}
+```
+""",
+    "src/{module}/__init__.py": '''\
+"""The {slot} `{name}` for qgt."""
+
+import qgt
+
+
+@qgt.hookimpl
+def qgt_register(registry: qgt.Registry) -> None:
+    """Register by import path, so that nothing loads before it is used."""
+    registry.add("{slot}", "{name}", "{module}.{slot}:{cls}")
+''',
+    "tests/test_conformance.py": """\
+import qgt_conformance
+
+
+def test_conformance():
+    assert qgt_conformance.{call}
+""",
+}
+
+
+def conformance_command(slot: str, name: str) -> str:
+    """Return the command that checks a plugin."""
+    subject = f"--backend {name}" if slot == "backend" else f"--component {slot}:{name}"
+    return f"qgt conformance {subject}"
+
+
+def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
+    """Write an installable package into a new or empty folder, and return its files."""
+    _check(folder, slot, name)
+    source = resources.files("qgt.workbench.templates").joinpath(f"{slot}.py").read_text("utf-8")
+    words, kind = re.split("[_-]", name), "FFN" if slot == "ffn" else slot.title()
+    backend, title = slot == "backend", "".join(word.title() for word in words)
+    module = "_".join(["qgt", slot, *words]).lower()
+    fields = {
+        "slot": slot,
+        "name": name,
+        "module": module,
+        "package": module.replace("_", "-"),
+        "cls": title + kind,
+        "check": conformance_command(slot, name),
+        "choose": f"--backend {name}" if backend else f"--set model.{slot}={name}",
+        "call": f'check_backend("{name}")' if backend else f'check_component("{slot}", "{name}")',
+    }
+    files = {folder / path.format(**fields): text.format(**fields) for path, text in _FILES.items()}
+    files[folder / "src" / module / f"{slot}.py"] = source.replace("Template", title)
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return sorted(files)
+
+
+def _check(folder: Path, slot: str, name: str) -> None:
+    if slot not in _SLOTS:
+        raise ConfigError(f"There is no template for the slot {slot!r}. {suggest(slot, _SLOTS)}")
+    if len(name) > _LONGEST or not _NAME.fullmatch(name):
+        raise ConfigError(
+            f"{name!r} cannot name a package. Use a letter and then letters and digits, with "
+            f"single - or _ between them, {_LONGEST} at most."
+        )
+    if name in installed().names(slot):
+        raise ConfigError(f"A {slot} named {name!r} is installed already. Choose another name.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} exists and is not an empty folder. Name a new folder.")

@@ -1,0 +1,1 @@
+"""What `qgt new-plugin` copies: for each slot, a working class named `Template...`."""

@@ -1,0 +1,62 @@
+import json
+import re
+import runpy
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.workbench.cli import main
+
+
+@pytest.mark.parametrize("slot", [*COMPONENT_SLOTS, "backend"])
+def test_a_new_plugin_is_listed_passes_and_trains(slot, command, monkeypatch, tmp_path):
+    folder = tmp_path / "my plugin"
+    output = command(main, "new-plugin", folder, "--slot", slot, "--name", "my-Own", "--json")
+    files = json.loads(output.out)["files"]
+    assert files == [str(path) for path in sorted(folder.rglob("*")) if path.is_file()]
+
+    project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+    monkeypatch.syspath_prepend(folder / "src")
+    points = project["entry-points"]["qgt"].items()
+    installed().discover(metadata.EntryPoint(name, value, "qgt") for name, value in points)
+    listed = json.loads(command(main, "plugins", "--json").out)
+    assert (slot, "my-Own") in [(row["slot"], row["name"]) for row in listed]
+
+    runpy.run_path(str(folder / "tests/test_conformance.py"))["test_conformance"]()
+
+    train = re.search(r"^qgt (train .*)", (folder / "README.md").read_text(), re.M)[1].split()
+    small = ["train.steps=2", *(f"data.options.{split}=8" for split in ("train", "valid", "test"))]
+    command(main, *train, "--out", "run", *(f"--set={setting}" for setting in small))
+    assert "my-Own" in (tmp_path / "run/config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("slot", "name", "message"),
+    [
+        ("scorr", "mine", "Did you mean 'scorer'"),
+        ("scorer", "dot", "installed already"),
+        *(("ffn", name, "cannot name") for name in ("", "../up", "2nd", 'a"b', "a\n", "a" * 65)),
+    ],
+)
+def test_mistakes_write_nothing(command, tmp_path, slot, name, message):
+    assert message in command(main, "new-plugin", "p", "--slot", slot, "--name", name, status=2).err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("target", [".", "README.md"])
+def test_existing_work_is_kept(command, tmp_path, target):
+    (tmp_path / "README.md").write_text("mine")
+    output = command(main, "new-plugin", target, "--slot", "ffn", "--name", "mine", status=2)
+    assert "not an empty folder" in output.err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_worked_example_passes_and_learns(capsys):
+    example = Path(__file__).parents[2] / "examples/swap_test_scorer.py"
+    runpy.run_path(str(example), run_name="__main__")
+    out = capsys.readouterr().out
+    assert " 0 fail" in out
+    assert float(re.search(r"swap: accuracy (.*)%, 20 circuits", out)[1]) > 90
