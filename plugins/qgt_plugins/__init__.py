@@ -7,29 +7,41 @@ _BUILT_IN = {
     "loader": {
         "amplitude": "loaders.amplitude:AmplitudeLoader",
         "angle": "loaders.angle:AngleLoader",
+        "hybrid": "loaders.hybrid:HybridLoader",
         "identity": "loaders.identity:IdentityLoader",
     },
     "projection": {
+        "ansatz": "projections.ansatz:AnsatzProjection",
+        "block": "projections.block:BlockProjection",
         "linear": "projections.linear:LinearProjection",
     },
     "scorer": {
         "dot": "scorers.dot:DotScorer",
+        "fidelity": "scorers.fidelity:FidelityScorer",
+        "gaussian": "scorers.gaussian:GaussianScorer",
         "hadamard": "scorers.hadamard:HadamardScorer",
+        "qae": "scorers.qae:QAEScorer",
     },
     "selector": {
         "dense": "selectors.dense:DenseSelector",
+        "gate": "selectors.gate:GateSelector",
         "grover": "selectors.grover:GroverSelector",
         "topk": "selectors.topk:TopKSelector",
     },
     "combiner": {
+        "lcu": "combiners.lcu:LCUCombiner",
+        "mixture": "combiners.mixture:MixtureCombiner",
         "softmax": "combiners.softmax:SoftmaxCombiner",
     },
     "ffn": {
         "ansatz": "ffns.ansatz:AnsatzFFN",
         "mlp": "ffns.mlp:MLP",
+        "qsvt": "ffns.qsvt:QSVTFFN",
     },
     "mixer": {
         "attention": "mixers.attention:AttentionMixer",
+        "fourier": "mixers.fourier:FourierMixer",
+        "qft": "mixers.qft:QFTMixer",
     },
     "dataset": {
         "markov": "datasets.markov:Markov",

@@ -1,5 +1,8 @@
 """Selection by quantum search."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
 from torch import Tensor
 
 from qgt.errors import ConfigError
@@ -19,6 +22,7 @@ class GroverSelector(Selector):
 
     family = "qla"
     twin = "topk"
+    example: ClassVar[Mapping[str, Any]] = {"k": 1}
     Options = Search
 
     def __init__(self, site: Site, options: Search) -> None:

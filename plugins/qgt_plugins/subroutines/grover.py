@@ -1,7 +1,6 @@
 """One run of Grover's search or of quantum counting for each row: as a circuit, or emulated."""
 
 import functools
-import math
 
 import attrs
 import numpy as np
@@ -25,12 +24,14 @@ def grover_circuit(marker: Reflection, index: int, iterations: int) -> Circuit:
     """
     start = _start(index)
     step = [*marker.operations(), *about(start).operations()]
-    return Circuit(marker.frame.qubits, [*start.operations, *step * iterations])
+    return Circuit(
+        marker.frame.qubits if iterations else index, [*start.operations, *step * iterations]
+    )
 
 
 @functools.lru_cache(maxsize=64)
 def counting_circuit(marker: Reflection, index: int, bits: int) -> Circuit:
-    """Return a circuit whose last qubits read y, with sin(pi y / 2^bits)^2 near the marked share."""
+    """Its last qubits read y, with sin(pi y / 2^bits)^2 near the share that is marked."""
     return phase_estimation(_start(index), marker, bits)
 
 
@@ -47,9 +48,10 @@ class Grover:
     def amplify(
         self, rows: np.ndarray, candidates: np.ndarray, bars: np.ndarray, iterations: np.ndarray
     ) -> np.ndarray:
-        """Return (rows, index values). With no iteration a candidate is drawn classically."""
-        index, chances = index_qubits(candidates.shape[-1]), pad_keys(candidates).astype(float)
-        for count in np.unique(iterations[iterations > 0]):
+        """Return (rows, index values) for the outcomes of `grover_circuit`."""
+        index = index_qubits(candidates.shape[-1])
+        chances = np.empty((len(rows), 2**index))
+        for count in np.unique(iterations):
             at = iterations == count
             circuit = grover_circuit(self.oracle.marker, index, int(count))
             chances[at] = self._run(circuit, range(index), rows[at], candidates[at], bars[at])
@@ -88,7 +90,7 @@ class EmulatedGrover:
         """With sin(a)^2 the marked share, the marked keys share sin((2 iterations + 1) a)^2."""
         index = index_qubits(candidates.shape[-1])
         for count, times in enumerate(np.bincount(iterations).tolist()):
-            if count and times:
+            if times:
                 circuit = grover_circuit(self.oracle.marker, index, count)
                 self.runner.charge(circuit, Probabilities(range(index)), times)
         marked = self.oracle.marked(rows, bars) & candidates
@@ -106,7 +108,7 @@ class EmulatedGrover:
         share = (self.oracle.marked(rows, bars) & candidates).sum(-1) / candidates.sum(-1)
         turns = np.exp(2j * np.outer(np.arcsin(np.sqrt(share)), np.arange(2**bits)))
         chances: np.ndarray = abs(np.fft.fft(turns)) ** 2 + abs(np.fft.fft(turns.conj())) ** 2
-        return chances / math.pow(2, 2 * bits + 1)
+        return chances / (2 << 2 * bits)
 
 
 def _start(index: int) -> Circuit:

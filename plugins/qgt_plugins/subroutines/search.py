@@ -134,7 +134,7 @@ def _engine(
 ) -> Grover | EmulatedGrover:
     if options.emulate and runner.noise:
         raise ConfigError(
-            "An emulated search is free of noise. Set the selector's emulate = false, or use 'topk'."
+            "An emulated search has no noise. Set the selector's emulate = false, or use 'topk'."
         )
     runner = copy.copy(runner)
     runner.shots = runner.shots and 1  # Each circuit is there to name one key.

@@ -1,0 +1,60 @@
+"""Scores from a trainable quantum kernel."""
+
+import functools
+
+import torch
+from torch import Tensor, nn
+
+from qgt import Circuit, Encoded, Probabilities
+from qgt.model import Scorer, Scores, Site, Vectors
+from qgt_plugins.subroutines.head_ansatz import HeadAnsatz
+
+
+class FidelityScorer(Scorer):
+    """gain x |<k|U|q>|^2, with a trainable circuit U and a trainable gain for each head.
+
+    One circuit a pair prepares q, applies U and undoes k; the fidelity is the chance of reading
+    all zeros. Vectors keep their norms, and their kernel is divided by the head's width.
+    """
+
+    family = "pqc"
+    twin = "dot"
+    takes = ("vector", "features")
+    circuit_parameters = ("angles",)
+    Options = HeadAnsatz
+    options: HeadAnsatz
+
+    def __init__(self, site: Site, options: HeadAnsatz) -> None:
+        super().__init__(site, options)
+        self.angles = options.head_angles(self, site.head_width)
+        self.gain = nn.Parameter(torch.ones(site.heads, 1, 1))
+
+    def forward(self, q: Vectors, k: Vectors) -> Scores:
+        q, k = self.load(q).unsqueeze(-2), self.load(k).unsqueeze(-3)  # (..., queries, keys)
+        q = self.options.after(q, self.angles)
+        circuit = _overlap(q.circuit, k.circuit, k.data, len(q.inputs))
+        flags = (*q.flags, *range(q.circuit.qubits, circuit.qubits))
+        scale = (q.scale * k.scale).square() * self.gain / (k.width if k.kind == "vector" else 1)
+        test = Encoded(  # Z on an idle qubit, with every other as a flag, is that same chance.
+            circuit=Circuit(circuit.qubits + 1, circuit.operations),
+            inputs=(*q.inputs, *k.inputs),
+            data=(circuit.qubits,),
+            flags=(*q.data, *flags),
+            scale=scale,
+            width=1,
+            kind="features",
+        )
+        outcomes = Probabilities(q.data, flags=flags)
+
+        def compute(pairs: Tensor) -> Tensor:
+            return self.site.runner.run(circuit, outcomes, test.inputs, where=pairs)[..., 0] * scale
+
+        return Scores(test.shape[:-1], compute, test)
+
+
+@functools.lru_cache(maxsize=256)
+def _overlap(query: Circuit, key: Circuit, data: tuple[int, ...], groups: int) -> Circuit:
+    """Undo the key on flags of its own: shared ones would add up the failed branches too."""
+    fresh = iter(range(query.qubits, query.qubits + key.qubits))
+    places = [qubit if qubit in data else next(fresh) for qubit in range(key.qubits)]
+    return query.then(key.on(places, first_group=groups).inverse())

@@ -1,0 +1,43 @@
+"""A layered circuit on an encoded state, with other angles for each head."""
+
+import functools
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from qgt import Circuit, Encoded
+from qgt.circuit import input_range
+from qgt.model import Component
+from qgt.options import within
+from qgt_plugins.subroutines.ansatz import Ansatz
+
+
+@attrs.frozen(kw_only=True)
+class HeadAnsatz(Ansatz):
+    """The options of `Ansatz`, with two layers by default."""
+
+    layers: int = attrs.field(default=2, validator=within(1))
+
+    def head_angles(self, component: Component, width: int) -> nn.Parameter:
+        """Return angles (heads, size) for the qubits on which `component` loads that width."""
+        state = component.load(torch.zeros(1, width))
+        return self.new_angles(len(state.data), component.site.heads)
+
+    def after(self, state: Encoded, angles: Tensor) -> Encoded:
+        """Return the features that it makes of states (batch, heads, ...), keeping the scale.
+
+        It acts on the first data qubits, as many as both the state and `angles` have.
+        """
+        data = state.data[: angles.shape[-1] // self.size(1)]
+        angles = angles[:, : self.size(len(data))]
+        for _ in state.shape[2:-1]:
+            angles = angles.unsqueeze(-2)
+        circuit = _extended(self, state.circuit, data, len(state.inputs))
+        inputs = (*state.inputs, angles)
+        return attrs.evolve(state, circuit=circuit, inputs=inputs, kind="features", tangent=None)
+
+
+@functools.lru_cache(maxsize=256)
+def _extended(ansatz: Ansatz, circuit: Circuit, data: tuple[int, ...], group: int) -> Circuit:
+    return circuit.then(*ansatz.operations(data, input_range(ansatz.size(len(data)), group)))
