@@ -9,11 +9,20 @@ import attrs
 import numpy as np
 from torch import Tensor
 
-from qgt import Circuit, Expectations, Probabilities
+from qgt import Circuit, Expectations, Noise, Probabilities
 from qgt.circuit import BASIS
 from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
-from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend, gates, marginal, needing, shares
+from qgt_backends.sdk import (
+    MOST_QUBITS,
+    Array,
+    SdkBackend,
+    gates,
+    marginal,
+    needing,
+    pauli_error,
+    shares,
+)
 
 with needing("cirq-core", "Backend 'cirq'"):
     import cirq
@@ -47,6 +56,7 @@ _SIMULATOR = Capabilities(
     measurements={"Statevector", "Probabilities", "Expectations"},
     shots=True,
     seeding=True,
+    noise=True,
     max_qubits=MOST_QUBITS,
 )
 _KEY = "outcome"
@@ -80,6 +90,16 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
         return _build(circuit, values)
 
+    def _density(
+        self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
+    ) -> Array:
+        program, names = _template(circuit, noise)
+        sweep = [dict(zip(names, row, strict=True)) for row in angles.tolist()]
+        simulator, among = cirq.DensityMatrixSimulator(dtype=np.complex128), range(circuit.qubits)
+        finals = simulator.simulate_sweep_iter(program, sweep, cirq.LineQubit.range(circuit.qubits))
+        diagonals = (final.final_density_matrix.diagonal().real for final in finals)
+        return np.array([marginal(diagonal, among, qubits) for diagonal in diagonals])
+
     def _run(self, job: Job, angles: Tensor) -> Array:
         program, names = _template(job.circuit)
         sweep = [dict(zip(names, row, strict=True)) for row in angles.tolist()]
@@ -104,19 +124,25 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
         return np.array(list(states))
 
 
-def _build(circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
+def _build(circuit: Circuit, values: Iterable[Any], noise: Noise | None = None) -> cirq.Circuit:
     qubits = cirq.LineQubit.range(circuit.qubits)
     steps = []
     for op, angles in gates(circuit, values):
-        steps.append(_GATES[op.label](*angles).on(*[qubits[q] for q in op.qubits]))
+        wires = [qubits[q] for q in op.qubits]
+        steps.append(_GATES[op.label](*angles).on(*wires))
+        depolarizing, damping = noise.after_gate(len(wires)) if noise else (0, 0)
+        if depolarizing:
+            steps.append(cirq.depolarize(pauli_error(depolarizing, len(wires)), len(wires))(*wires))
+        if damping:
+            steps += cirq.amplitude_damp(damping).on_each(wires)
     idle = set(qubits).difference(*(step.qubits for step in steps))  # Cirq would drop them.
     return cirq.Circuit(cirq.I.on_each(sorted(idle)), steps)
 
 
 @functools.lru_cache(maxsize=128)
-def _template(circuit: Circuit) -> tuple[cirq.Circuit, list[str]]:
+def _template(circuit: Circuit, noise: Noise | None = None) -> tuple[cirq.Circuit, list[str]]:
     names = [f"p_{column}" for column in range(len(circuit.symbols))]
-    return _build(circuit, map(sympy.Symbol, names)), names
+    return _build(circuit, map(sympy.Symbol, names), noise), names
 
 
 def _mean(word: Any, state: Array, qubits: list[cirq.LineQubit]) -> float:

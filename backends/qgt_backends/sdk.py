@@ -12,16 +12,17 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from qgt import Backend, Circuit, Statevector
+from qgt import Backend, Circuit, Noise, Probabilities, Statevector
 from qgt.circuit import Bindings, Operation, Parameter, Symbol, lower
 from qgt.errors import CircuitError, ConfigError, DeviceError, LimitError, PluginError, QgtError
-from qgt.execution import Job
+from qgt.execution import Job, sample
 from qgt.options import within
 
 Array = NDArray[Any]
 Program = TypeVar("Program")
 
 MOST_QUBITS = 28  # One such state takes 4 GiB.
+MOST_NOISY_QUBITS = 12  # One density matrix takes 256 MiB.
 _MOST_RESULTS = 2**28
 _BATCH_NUMBERS = 2**22  # Rows go to an SDK in batches of about this many amplitudes or shots.
 
@@ -93,6 +94,11 @@ class SdkBackend(Backend, Generic[Program]):
                 f"{rows:,} rows of {size:,} numbers are more than the {_MOST_RESULTS:,} that one "
                 "result may hold. Run fewer rows or measure fewer qubits."
             )
+        if job.noise and job.circuit.qubits > MOST_NOISY_QUBITS:
+            raise LimitError(
+                f"This backend simulates noise on up to {MOST_NOISY_QUBITS} qubits, and this "
+                f"circuit has {job.circuit.qubits}. Use 'native' and set the noise's trajectories."
+            )
         # Aer loses a symbolic global phase and density simulators refuse one, so it is kept here.
         circuit, phases = _without_phases(job.circuit)
         angles = job.bindings.table(circuit.symbols).to("cpu", torch.float64)
@@ -110,6 +116,10 @@ class SdkBackend(Backend, Generic[Program]):
         return result.masked_fill(broken, torch.nan)
 
     def _run_once(self, job: Job, angles: Tensor) -> Array | Tensor:
+        if job.noise and isinstance(job.measurement, Probabilities):
+            rows = self._density(job.circuit, job.measurement.qubits, job.noise, angles.numpy())
+            chances = torch.from_numpy(rows).clamp(0, 1)
+            return chances if job.shots is None else sample(chances, job.shots, job.seed)
         try:
             return self._run(job, angles)
         except Exception as error:
@@ -122,7 +132,7 @@ class SdkBackend(Backend, Generic[Program]):
 
     def _batch_rows(self, job: Job) -> int:
         """Return how many rows the SDK gets at once."""
-        qubits = job.circuit.qubits
+        qubits = job.circuit.qubits * (2 if job.noise else 1)
         held = 1 << qubits if self.capabilities.measurements else job.measurement.size(qubits)
         return max(1, _BATCH_NUMBERS // (held + (job.shots or 0) + len(job.circuit.symbols)))
 
@@ -134,12 +144,27 @@ class SdkBackend(Backend, Generic[Program]):
     def _run(self, job: Job, angles: Tensor) -> Array | Tensor:
         """Return the results for some of the job's rows, given as float64 (rows, symbols)."""
 
+    @abc.abstractmethod
+    def _density(
+        self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
+    ) -> Array:
+        """Return the exact outcomes of `qubits` for such rows, by the SDK's density simulator."""
+
 
 def gates(circuit: Circuit, values: Iterable[Any]) -> Iterator[tuple[Operation, list[Any]]]:
     """Yield each operation with its angles, taking the next of `values` for each symbol."""
     supply = iter(values)
     for op in circuit.operations:
         yield op, [next(supply) if isinstance(p, Symbol) else p for p in op.parameters]
+
+
+def pauli_error(depolarizing: float, qubits: int) -> float:
+    """Return the chance of a Pauli word other than the identity, which most SDKs ask for.
+
+    >>> pauli_error(1.0, 1)
+    0.75
+    """
+    return depolarizing * (1 - 0.25**qubits)
 
 
 def shares(bits: Array) -> Array:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _TINY = 1e-5
+_SMALL_SHARE = 0.01  # Of the weight that each pair has in a uniform vector.
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -17,16 +18,19 @@ def unit(vectors: Tensor) -> Tensor:
     return scaled / scaled.square().sum(-1, keepdim=True).sqrt()
 
 
-def singular(units: Tensor) -> Tensor:
+def singular(units: Tensor, sampled: bool = False) -> Tensor:
     """Mark the amplitudes in which the tree's angles have no usable derivative.
 
     Those are the ones in a pair of leaves that is zero, or so small that rounding would show.
+    The angle of a pair of size r magnifies shot noise by 1/r, so `sampled` marks small pairs too.
     """
     pairs: Tensor = units.detach().unflatten(-1, (-1, 2)).square().sum(-1)
-    return (pairs < _TINY**2).repeat_interleave(2, -1)
+    return (pairs < (_SMALL_SHARE / pairs.shape[-1] if sampled else _TINY**2)).repeat_interleave(
+        2, -1
+    )
 
 
-def tree_angles(amplitudes: Tensor, qubits: int) -> Tensor:
+def tree_angles(amplitudes: Tensor, qubits: int, sampled: bool = False) -> Tensor:
     """Return the RY angles of the rotation tree, level by level from the root.
 
     An angle is 2 atan2(right, left), of signed entries at the leaves and of norms above them.
@@ -34,7 +38,7 @@ def tree_angles(amplitudes: Tensor, qubits: int) -> Tensor:
     No gradient reaches `singular` amplitudes; execution finds theirs by shifting them.
     """
     vectors = amplitudes.unflatten(-1, (-1, 2**qubits))
-    vectors = torch.where(singular(unit(vectors)), vectors.detach(), vectors)
+    vectors = torch.where(singular(unit(vectors), sampled), vectors.detach(), vectors)
     nodes, levels = unit(vectors).flatten(-2), []
     for _ in range(qubits):
         left, right = nodes[..., 0::2], nodes[..., 1::2]

@@ -1,11 +1,12 @@
 """Rewrite a circuit in the operations that a backend takes."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import attrs
 import torch
 
+from qgt.circuit.angles import tree_angles
 from qgt.circuit.bindings import Bindings
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.decompositions import Formula, decompose
@@ -31,11 +32,16 @@ class Lowered:
     _first_group: int
     _recipes: tuple[_Recipe, ...]
 
-    def bind(self, bindings: Bindings) -> Bindings:
-        """Return the lowered circuit's bindings, differentiable in the original's."""
+    def bind(self, bindings: Bindings, sampled: Collection[tuple[Parameter, ...]] = ()) -> Bindings:
+        """Return the lowered circuit's bindings, differentiable in the original's.
+
+        No gradient reaches amplitudes that are zero in pairs, or small in the `sampled` trees.
+        """
         if self._recipes:
             bindings = attrs.evolve(bindings, inputs=bindings.inputs[: self._first_group])
         for formula, argument, sources in self._recipes:
+            if formula is tree_angles and sources in sampled:
+                formula = functools.partial(tree_angles, sampled=True)
             computed = formula(bindings.gather(sources), argument)
             bindings = attrs.evolve(bindings, inputs=(*bindings.inputs, computed))
         return bindings
@@ -61,7 +67,7 @@ def lower(
     if missing := REQUIRED - operations:
         raise CircuitError(f"Lowering needs {', '.join(sorted(missing))} among the operations.")
     rewriter = _Rewriter(operations, max([-1, *circuit.widths]) + 1)
-    nonlinear = _nonlinear(circuit, flags)
+    nonlinear = nonlinear_amplitudes(circuit, flags)
     steps = [
         step
         for op in circuit.operations
@@ -124,7 +130,7 @@ class _Rewriter:
         return self.derived[recipe]
 
 
-def _nonlinear(circuit: Circuit, flags: tuple[int, ...]) -> set[tuple[Parameter, ...]]:
+def nonlinear_amplitudes(circuit: Circuit, flags: tuple[int, ...]) -> set[tuple[Parameter, ...]]:
     """Return the amplitudes of preparations that act on more than |0...0> somewhere."""
     first: dict[int, int] = {}
     last: dict[int, int] = {}

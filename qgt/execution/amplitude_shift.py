@@ -4,6 +4,8 @@ Where two neighbouring amplitudes are zero, no angle moves smoothly with them. T
 along the great circle towards such an amplitude, a result is a trigonometric polynomial of
 degree at most twice the number of preparations that use it, so 2 x degree circuits give its
 derivative exactly. Nothing is run where no amplitude is singular.
+
+Under shots small pairs are treated likewise, because their angles would magnify the shot noise.
 """
 
 import functools
@@ -16,9 +18,28 @@ from torch import Tensor
 
 from qgt.circuit import GATES, Bindings, Circuit, Lowered, Parameter, Symbol, input_range
 from qgt.circuit.angles import singular, unit
+from qgt.circuit.lowering import nonlinear_amplitudes
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Measurement
+
+
+def sampled_trees(
+    evaluate: Evaluator, circuit: Circuit, measurement: Measurement
+) -> frozenset[tuple[Parameter, ...]]:
+    """Return the amplitudes whose small pairs are shifted too: none without shots.
+
+    That is right only where the result depends on the prepared state and not on the tree's gates.
+    """
+    if evaluate.shots is None or evaluate.gate_by_gate:
+        return frozenset()
+    return _linear(circuit, () if evaluate.noise else measurement.flags)
+
+
+@functools.lru_cache(maxsize=256)
+def _linear(circuit: Circuit, flags: tuple[int, ...]) -> frozenset[tuple[Parameter, ...]]:
+    prepared = {op.parameters for op in circuit.operations if GATES[op.name].amplitudes}
+    return frozenset(prepared - nonlinear_amplitudes(circuit, flags))
 
 
 def with_singular_gradients(
@@ -30,19 +51,27 @@ def with_singular_gradients(
     lowered: Lowered,
 ) -> Tensor:
     """Return `values`, with the gradients that the lowered trees' angles cannot carry."""
+    sampled = sampled_trees(evaluate, circuit, measurement)
     for parameters, qubits in lowered.trees:
         vectors = bindings.gather(parameters).unflatten(-1, (-1, 2**qubits))
         if not vectors.requires_grad:
             continue
-        symbolic = vectors.new_tensor([isinstance(p, Symbol) for p in parameters]).bool()
-        stuck = singular(unit(vectors.detach())) & (vectors != 0).any(-1, keepdim=True)
-        stuck &= symbolic.view(vectors.shape[-2:])
+        stuck = stuck_amplitudes(vectors, parameters, parameters in sampled)
         if stuck.any():
             own, uses = _own_group(circuit, parameters, qubits, len(bindings.inputs))
             measure = attrs.evolve(evaluate, shifted=True).extrapolated
             shifted = functools.partial(measure, own, measurement)
             values = _GreatCircle.apply(values, vectors, stuck, shifted, bindings, 2 * uses)  # type: ignore[no-untyped-call]
     return values
+
+
+def stuck_amplitudes(
+    vectors: Tensor, parameters: tuple[Parameter, ...], sampled: bool = False
+) -> Tensor:
+    """Mark the entries of (..., branches, amplitudes) that need circuits of their own."""
+    symbolic = vectors.new_tensor([isinstance(p, Symbol) for p in parameters]).bool()
+    stuck = singular(unit(vectors.detach()), sampled) & (vectors != 0).any(-1, keepdim=True)
+    return stuck & symbolic.view(vectors.shape[-2:])
 
 
 @functools.lru_cache(maxsize=256)

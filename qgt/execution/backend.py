@@ -9,7 +9,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from qgt.circuit import BASIS, Bindings, Circuit
+from qgt.circuit import BASIS, Bindings, Circuit, Cost
 from qgt.errors import ConfigError, PluginError
 from qgt.execution.measurements import Measurement
 from qgt.noise import Noise
@@ -69,6 +69,8 @@ class Job:
             then in `BASIS`, and the measurement is `Probabilities` without flags. Read-out errors
             and mitigation are left to the core.
         verbatim: Whether gates are folded on purpose, so that none may be merged or cancelled.
+        calibrating: If set, this job measures the read-out errors of that circuit. A backend that
+            moves qubits should put this job's where that circuit's end.
     """
 
     circuit: Circuit
@@ -79,6 +81,7 @@ class Job:
     gradient: str | None = None
     noise: Noise | None = None
     verbatim: bool = False
+    calibrating: Circuit | None = None
 
 
 class Backend(abc.ABC):
@@ -99,6 +102,13 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def execute(self, job: Job) -> Tensor:
         """Return (rows, numbers a row); with shots, each outcome's share of the shots."""
+
+    def routed_cost(self, circuit: Circuit) -> Cost:
+        """Return the circuit's cost in the gates and wiring of this backend's device. Optional."""
+        raise ConfigError(
+            f"{type(self).__name__} does not count routed circuits. Use the backend 'qiskit' with "
+            "a device such as FakeSherbrooke."
+        )
 
 
 def make_backend(choice: Choice | Backend) -> tuple[str, Backend]:

@@ -29,7 +29,8 @@ class Evaluator:
         gradient: The method that differentiates the call, if a gradient is wanted.
         shifted: Whether this evaluates gradient circuits.
         scale: How many times the gates are folded.
-        corrections: The read-out calibrations made for this call, by width and qubits.
+        corrections: The read-out calibrations made for this call, by circuit and qubits.
+        calibrating: The circuit whose read-out is being calibrated, if any.
     """
 
     name: str
@@ -42,7 +43,8 @@ class Evaluator:
     noise: Noise = Noise()  # noqa: RUF009
     shifted: bool = False
     scale: int = 1
-    corrections: dict[tuple[int, tuple[int, ...]], Tensor] = attrs.Factory(dict)
+    corrections: dict[tuple[Circuit, Probabilities], Tensor] = attrs.Factory(dict)
+    calibrating: Circuit | None = None
 
     @property
     def gate_by_gate(self) -> bool:
@@ -117,7 +119,7 @@ class Evaluator:
             outcomes = self._read(circuit, measurement, bindings)
             if not self.noise.calibrates:
                 return outcomes
-            return readout.corrected(outcomes, self._correction(circuit.qubits, measurement))
+            return readout.corrected(outcomes, self._correction(circuit, measurement))
         can = self.backend.capabilities
         if self.shots is None:
             direct = type(measurement).__name__ in can.measurements
@@ -146,17 +148,17 @@ class Evaluator:
             return readout.misread(outcomes, flips)
         return readout.misread_shots(outcomes, flips, self.shots, self.generator)
 
-    def _correction(self, width: int, measurement: Probabilities) -> Tensor:
-        """Calibrate the measured qubits with two circuits, once for a call and its gradient."""
-        key = width, measurement.qubits
+    def _correction(self, circuit: Circuit, measurement: Probabilities) -> Tensor:
+        """Calibrate the measured qubits with two circuits, for each circuit: routing may differ."""
+        key = circuit, measurement
         if key not in self.corrections:
-            plain = attrs.evolve(self, shifted=False, gradient=None)
+            plain = attrs.evolve(self, shifted=False, gradient=None, calibrating=circuit)
             one_row = Bindings((), torch.empty(0, dtype=torch.float64, device="cpu"), ())
             outcomes = []
             for flipped in ((), measurement.qubits):
-                circuit = Circuit(width, map(ops.X, flipped))
-                outcomes.append(plain._read(circuit, measurement, one_row))
-                plain._bill(circuit, measurement, one_row, None, mitigating=True)
+                probe = Circuit(circuit.qubits, map(ops.X, flipped))
+                outcomes.append(plain._read(probe, measurement, one_row))
+                plain._bill(probe, measurement, one_row, None, mitigating=True)
             self.corrections[key] = readout.correction(torch.cat(outcomes))
         return self.corrections[key]
 
@@ -205,6 +207,7 @@ class Evaluator:
             self.gradient if self.gradient in own and not self.shifted else None,
             self.noise if self.noise.on_gates else None,
             verbatim=len(self.noise.extrapolation) > 1,
+            calibrating=self.calibrating and lower(self.calibrating, can.operations).circuit,
         )
         with spending(self.backend, job):
             result = self.backend.execute(job)

@@ -1,8 +1,9 @@
 """`run`: the only way to a backend."""
 
+import contextvars
 import copy
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import attrs
@@ -24,6 +25,20 @@ from qgt.options import Choice
 
 _SHIFTS: tuple[str, ...] = ("parameter-shift", "spsa")
 _EXACT = "exact"
+
+TRACER: contextvars.ContextVar[Callable[..., Tensor] | None] = contextvars.ContextVar(
+    "tracer", default=None
+)
+"""Set during a dry run: it takes a runner, circuit, measurement and bindings, and gives rows."""
+
+
+@attrs.frozen(eq=False)
+class Recipe:
+    """How a batch's results become a stage's numbers. See `Runner.scaled`."""
+
+    scale: Tensor
+    signed: int = 0
+    values: Tensor | None = None
 
 
 class Runner:
@@ -47,6 +62,7 @@ class Runner:
         self.name, self.backend = make_backend(backend)
         self._shots = _whole(shots, "shots", least=1)
         self.stage = ""
+        self.recipe: Recipe | None = None
         self.stage_shots: dict[str, int | None] = {}
         self.noise = self._simulable(as_noise(noise))
         self.gradient = self._method(gradient)
@@ -69,6 +85,28 @@ class Runner:
         runner.stage = f"{self.stage}.{stage}" if self.stage else stage
         return runner
 
+    def with_shots(self, shots: int) -> Self:
+        """Return a runner that draws this many shots. A gradient method that cannot is replaced."""
+        if not self.backend.capabilities.shots:
+            raise ConfigError(f"Backend {self.name!r} draws no shots. Use one that does.")
+        runner = copy.copy(self)
+        runner.shots = _whole(shots, "shots", least=1)
+        runner.gradient = runner._method(
+            None if self.gradient in self._own_gradients else self.gradient
+        )
+        return runner
+
+    def scaled(self, scale: Tensor, *, signed: int = 0, values: Tensor | None = None) -> Self:
+        """Return a runner whose caller multiplies each row's results by `scale`.
+
+        No result changes: this only tells `qgt resources` and `qgt export` what the caller does.
+        With `signed`, it subtracts the second half of the results from the first and keeps that
+        many. With `values`, one for each outcome, it takes their mean.
+        """
+        runner = copy.copy(self)
+        runner.recipe = Recipe(scale, signed, values)
+        return runner
+
     def generator(self) -> np.random.Generator:
         """Return a new generator, seeded from this runner's stream or else from torch's."""
         if self._stream is None:
@@ -86,7 +124,10 @@ class Runner:
         """Run a batch, as `qgt.run` does."""
         size = self._check(circuit, measurement)
         bindings, dtype = bind(circuit, inputs, weights, where)
-        values = bindings.unflatten(self._rows(circuit, measurement, bindings, size))
+        if tracer := TRACER.get():
+            values = bindings.unflatten(tracer(self, circuit, measurement, bindings))
+        else:
+            values = bindings.unflatten(self._rows(circuit, measurement, bindings, size))
         return values if values.is_complex() else values.to(dtype)
 
     def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import GATES, Bindings, Circuit, Input, Lowered, Symbol, lower
+from qgt.execution.amplitude_shift import sampled_trees
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Measurement, Statevector
@@ -47,7 +48,7 @@ def parameter_shift(
     They are shifted one angle at a time, or all at once if the gradient is "spsa".
     """
     lowered = lower_to_shift(evaluate, circuit)
-    angles = lowered.bind(bindings)
+    angles = lowered.bind(bindings, sampled_trees(evaluate, circuit, measurement))
     plain, symbols = _separate(lowered.circuit), lowered.circuit.symbols
     gates = [op.name for op in plain.operations if op.parameters and _is_symbolic(op.parameters[0])]
     rules = {

@@ -9,10 +9,11 @@ from braket.devices import Device, LocalSimulator
 from braket.emulation import Emulator
 from torch import Tensor
 
-from qgt import Circuit
+from qgt import Circuit, Noise
 from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
 from qgt_backends.braket import devices
+from qgt_backends.braket.noise import density
 from qgt_backends.braket.simulator import simulate
 from qgt_backends.braket.translation import GATES, build
 from qgt_backends.sdk import Array, SdkBackend
@@ -21,6 +22,7 @@ _SIMULATOR = Capabilities(
     operations=GATES,
     measurements={"Statevector", "Probabilities", "Expectations"},
     shots=True,
+    noise=True,
     max_qubits=26,
 )
 
@@ -52,6 +54,11 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
         return build(circuit, values)
+
+    def _density(
+        self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
+    ) -> Array:
+        return density(circuit, qubits, noise, angles)
 
     def _run(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:

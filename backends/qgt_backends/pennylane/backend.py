@@ -1,21 +1,22 @@
 """The PennyLane backend's options and capabilities, and its batches as tapes."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
 import attrs
+import numpy as np
 import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from qgt import Circuit, Expectations, Statevector, Weight
+from qgt import Circuit, Expectations, Noise, Statevector, Weight
 from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
 from qgt_backends.pennylane.adjoint import Adjoint
+from qgt_backends.pennylane.noise import density
 from qgt_backends.pennylane.translation import GATES, measurements, operations
-from qgt_backends.sdk import MOST_QUBITS, SdkBackend, contacting
+from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend, contacting
 
 _PURE = Capabilities(
     operations=GATES,
@@ -24,7 +25,7 @@ _PURE = Capabilities(
     seeding=True,
     max_qubits=MOST_QUBITS,
 )
-_DEFAULT = attrs.evolve(_PURE, gradients=("backprop", "adjoint"))
+_DEFAULT = attrs.evolve(_PURE, gradients=("backprop", "adjoint"), noise=True)
 _LIGHTNING = attrs.evolve(_PURE, gradients=("adjoint",))
 # The devices that are known to run on this machine. Any other may be remote.
 _SIMULATORS = {
@@ -69,20 +70,27 @@ class PennyLaneBackend(SdkBackend[QuantumScript]):
             can = Capabilities(measurements=(), shots=True, remote=name)
         else:
             can = attrs.evolve(_SIMULATORS[name], seeding=isinstance(self.device, str))
+            can = attrs.evolve(
+                can, noise=self.device == "default.mixed" and not self.device_options
+            )
         wires = getattr(self.device, "wires", None)
         return attrs.evolve(can, max_qubits=len(wires)) if wires else can
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> QuantumScript:
         return QuantumScript(operations(circuit, values))
 
+    def _density(
+        self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
+    ) -> Array:
+        return density(circuit, qubits, noise, angles)
+
     def _run(self, job: Job, angles: Tensor) -> Tensor:
         device = self._open(job)
-        if not angles.requires_grad:
+        if not (angles.requires_grad and job.circuit.symbols):
             job = attrs.evolve(job, gradient=None)
-        if job.gradient == "adjoint" and not isinstance(job.measurement, Expectations):
-            values = _execute(device, attrs.evolve(job, gradient=None), [angles])
-            wider = functools.partial(qml.device, device.name)
-            return Adjoint.apply(angles, values, job, wider)  # type: ignore[no-any-return, no-untyped-call]
+        if job.gradient == "adjoint":
+            values = _execute(device, attrs.evolve(job, gradient=None), angles.split(1))
+            return Adjoint.apply(angles, values, job, device.name)  # type: ignore[no-any-return, no-untyped-call]
         together = device.name in ("default.qubit", "default.mixed")
         # A tape without inputs is not broadcast, and its rows would share their shots.
         together &= job.shots is None or any(group >= 0 for group in job.circuit.widths)
@@ -108,10 +116,7 @@ def _execute(device: Any, job: Job, batches: Iterable[Tensor]) -> Tensor:
     if list(wires) != list(range(len(wires))):
         tapes, _ = qml.map_wires(tapes, dict(enumerate(wires)))
     interface = "torch" if job.gradient else None
-    own_vjp = job.gradient == "adjoint"
-    results = qml.execute(
-        tapes, device, job.gradient, interface=interface, cache=False, device_vjp=own_vjp
-    )
+    results = qml.execute(tapes, device, job.gradient, interface=interface, cache=False)
     parts = zip(results, batches, strict=True)
     return torch.cat([_rows(part, job, len(wires)).expand(len(rows), -1) for part, rows in parts])
 
@@ -129,7 +134,12 @@ def _tape(job: Job, angles: Tensor) -> QuantumScript:
 def _rows(result: Any, job: Job, wires: int) -> Tensor:
     size = job.measurement.size(job.circuit.qubits)
     if isinstance(job.measurement, Statevector):  # A device's spare wires are last, and in |0>.
-        return torch.as_tensor(result).reshape(-1, size, 2**wires // size)[..., 0]
+        return _tensor(result).reshape(-1, size, 2**wires // size)[..., 0]
     if isinstance(job.measurement, Expectations) and size > 1:
-        result = torch.stack(torch.broadcast_tensors(*map(torch.as_tensor, result)), -1)
-    return torch.as_tensor(result).reshape(-1, size)
+        result = torch.stack(torch.broadcast_tensors(*map(_tensor, result)), -1)
+    return _tensor(result).reshape(-1, size)
+
+
+def _tensor(result: Any) -> Tensor:
+    """`torch.as_tensor` would round a Python float to float32."""
+    return result if isinstance(result, Tensor) else torch.from_numpy(np.array(result))

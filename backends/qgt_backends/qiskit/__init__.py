@@ -6,5 +6,6 @@ with needing("qiskit qiskit-aer", "Backend 'qiskit'"):
     from qgt_backends.qiskit.backend import QiskitBackend
     from qgt_backends.qiskit.devices import fake_device
     from qgt_backends.qiskit.importing import from_qasm, from_qiskit
+    from qgt_backends.qiskit.noise import noise_from_device
 
-__all__ = ["QiskitBackend", "fake_device", "from_qasm", "from_qiskit"]
+__all__ = ["QiskitBackend", "fake_device", "from_qasm", "from_qiskit", "noise_from_device"]

@@ -8,12 +8,13 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from torch import Tensor
 
-from qgt import Circuit
-from qgt.circuit import BASIS
+from qgt import Circuit, Noise
+from qgt.circuit import BASIS, Cost
 from qgt.errors import ConfigError
 from qgt.execution import Capabilities, Job
 from qgt_backends.qiskit import devices
 from qgt_backends.qiskit.aer import simulate
+from qgt_backends.qiskit.noise import density
 from qgt_backends.qiskit.translation import OPERATIONS, build
 from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend
 
@@ -22,6 +23,7 @@ _AER = Capabilities(
     measurements={"Statevector", "Probabilities", "Expectations"},
     shots=True,
     seeding=True,
+    noise=True,
     max_qubits=MOST_QUBITS,
 )
 
@@ -62,6 +64,12 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
             remote=None if local else str(self.device if device is None else device.name),
         )
 
+    def routed_cost(self, circuit: Circuit) -> Cost:
+        if self.device is None:
+            raise ConfigError("Routing needs a device. Name one, such as FakeSherbrooke.")
+        layout = None if self.layout is None else tuple(self.layout)
+        return devices.cost(self._known_device() or devices.connect(self.device), layout, circuit)
+
     def _known_device(self) -> Any:
         """Return the device's object, or None if that takes a connection."""
         if not isinstance(self.device, str):
@@ -70,6 +78,11 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> QuantumCircuit:
         return build(circuit, values)
+
+    def _density(
+        self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
+    ) -> Array:
+        return density(circuit, qubits, noise, angles)
 
     def _run(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:

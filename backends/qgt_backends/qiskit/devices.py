@@ -13,6 +13,7 @@ from qiskit.transpiler import TranspilerError, generate_preset_pass_manager
 from qiskit_aer import AerSimulator
 
 from qgt import Circuit, Probabilities
+from qgt.circuit import Cost, lower
 from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Job
 from qgt_backends.qiskit.translation import KEY, measure, symbolic
@@ -63,6 +64,9 @@ def sample(device: BackendV2, layout: tuple[int, ...] | None, job: Job, angles: 
             f"Device {device.name!r} takes at most {most or _MOST_SHOTS:,} shots a circuit, not "
             f"{shots:,}. Set fewer."
         )
+    if job.calibrating is not None:
+        routed = _transpiled(job.calibrating, job.measurement, device, layout, job.verbatim)
+        layout = layout if routed.layout is None else tuple(routed.layout.final_index_layout())
     program = _transpiled(job.circuit, job.measurement, device, layout, job.verbatim)
     values = angles[:, [parameter.index for parameter in program.parameters]]
     size = min(device.max_circuits or len(values), _MOST_SHOTS // shots)
@@ -72,6 +76,15 @@ def sample(device: BackendV2, layout: tuple[int, ...] | None, job: Job, angles: 
         (result,) = sampler.run([(program, values[start : start + size])], shots=shots).result()
         rows += map(shares, result.data[KEY].to_bool_array(order="big"))
     return np.array(rows)
+
+
+def cost(device: BackendV2, layout: tuple[int, ...] | None, circuit: Circuit) -> Cost:
+    """Count the native gates that `sample` would send. The depth leaves out the virtual RZ."""
+    program = _transpiled(lower(circuit).circuit, Probabilities(()), device, layout, False)
+    sizes = [len(step.qubits) for step in program.data]
+    used = {qubit for step in program.data for qubit in step.qubits}
+    depth = program.depth(lambda step: step.name != "rz")
+    return Cost(len(used), sizes.count(1), sizes.count(2), depth)
 
 
 @functools.lru_cache(maxsize=128)

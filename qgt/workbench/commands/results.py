@@ -5,7 +5,7 @@ from typing import Any
 
 from qgt.workbench.terminal import show, show_table
 
-__all__ = ["show_result"]
+__all__ = ["show_result", "show_robustness"]
 
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
 
@@ -36,7 +36,48 @@ def show_result(result: Mapping[str, Any]) -> None:
         mode = "with shots" if bill["shots"] else "exactly"
         gradients = f"; gradients: {', '.join(bill['gradients'])}" if bill["gradients"] else ""
         show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
+        for noise in bill["noise"]:
+            show(f"Noise: {', '.join(f'{k} {v}' for k, v in noise.items() if _is_set(v))}.")
+        if bill["simulator_only"]:
+            show("Simulator only: values were sampled, but gradients were exact and not billed.")
     else:
         show("No circuits ran.")
+    if own := [f"{s} {n:,}" for s, n in result["stage_shots"].items() if s != "*" and n]:
+        show(f"Shots for each circuit: {', '.join(own)}.")
     if result["emulated"]:
         show(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+
+
+def _is_set(value: Any) -> bool:
+    return any(value) if isinstance(value, list) else value not in (None, "none")
+
+
+def show_robustness(result: Mapping[str, Any]) -> None:
+    """Show an evaluation's spread over repeats and its stages' fidelities, if it has them."""
+    if spread := result["spread"]:
+        show("")
+        show_table(
+            [f"Over {len(spread['loss']['values'])} repeats", "Mean", "Std", "Lowest", "Highest"],
+            [
+                [key.replace("_", " ").capitalize()]
+                + [
+                    f"{x:.2%}" if key == "accuracy" else f"{x:.4f}"
+                    for x in (s["mean"], s["std"], min(s["values"]), max(s["values"]))
+                ]
+                for key, s in spread.items()
+            ],
+            numbers=True,
+        )
+    if result["fidelity"]:
+        show("")
+        forms = {"fidelity": ".4f", "error": ".1%"}
+        show_table(
+            ["Against noiseless circuits", "Fidelity", "Relative error"],
+            [
+                [stage, *("-" if row[k] is None else format(row[k], f) for k, f in forms.items())]
+                for stage, row in result["fidelity"].items()
+            ],
+            numbers=True,
+        )
+    if extra := result["extra_bill"]:
+        show(f"\nThese took {extra['circuits']:,} more circuits and {extra['shots']:,} shots.")
