@@ -10,9 +10,9 @@ from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.data import resolve_data
-from qgt.workbench.shots import plan_shots, stage_shots
+from qgt.workbench.shots import plan_shots, shared_runner
 
-__all__ = ["build_model", "resolve", "share_shots"]
+__all__ = ["build_model", "resolve", "share_shots", "simulated_copy"]
 
 
 def resolve(config: Config) -> Config:
@@ -34,12 +34,19 @@ def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> N
     The parts are found with a copy of the model on `native`, so a device is never paid for it.
     """
     if _by_stage(backend := config.backend):
-        simulator = BackendConfig(shots=1)
-        table = attrs.evolve(config, backend=simulator).updated({"train": {"device": "cpu"}})
-        with torch.random.fork_rng(devices=[]):
-            pilot = _assemble(table, vocabulary)
-        pilot.load_state_dict(model.state_dict())
-        stage_shots(model).update(plan_shots(pilot, backend))
+        pilot = simulated_copy(model, config, vocabulary, shots=1)
+        shared_runner(model).stage_shots.update(plan_shots(pilot, backend))
+
+
+def simulated_copy(
+    model: Transformer, config: Config, vocabulary: Vocabulary, shots: int | None
+) -> Transformer:
+    """Return a config's model on `native` and the CPU, with the weights of `model`."""
+    local = attrs.evolve(config, backend=BackendConfig(shots=shots))
+    with torch.random.fork_rng(devices=[]):
+        copy = _assemble(local.updated({"train": {"device": "cpu"}}), vocabulary)
+    copy.load_state_dict(model.state_dict())
+    return copy
 
 
 def _by_stage(backend: BackendConfig) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from qgt.config import Config
-from qgt.dataset import Examples, Score
+from qgt.dataset import Examples, Score, Splits
 from qgt.execution import Bill
-from qgt.model import emulated, quantum_parameters
+from qgt.model import Transformer, emulated, quantum_parameters
 from qgt.workbench.building import build_model, resolve, share_shots
 from qgt.workbench.checkpoints import Keeper, read_checkpoint
 from qgt.workbench.data import fingerprint, is_named, load_splits, resolve_data
@@ -19,10 +19,12 @@ from qgt.workbench.folders import RunError, claim
 from qgt.workbench.gradients import pool
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.plots import loss_plot
+from qgt.workbench.rehearsal import rehearse
 from qgt.workbench.resuming import Ledger, finished_result
+from qgt.workbench.robustness import examine
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.scoring import score
-from qgt.workbench.shots import stage_shots
+from qgt.workbench.shots import shared_runner
 from qgt.workbench.text import text_examples
 from qgt.workbench.training import ShotPlan, fit
 
@@ -67,6 +69,8 @@ def train(
         monitor.note(
             f"Model {config.preset}: {classical:,} classical and {quantum:,} circuit parameters."
         )
+        if not checkpoint:  # A resumed run has only its budget, as the rest is not simulated.
+            rehearse(run, functools.partial(_train_and_test, splits, config), monitor)
         keeper = Keeper(
             folder, config.train.checkpoint_seconds, ledger.as_dict, checkpoint, monitor
         )
@@ -97,11 +101,13 @@ def evaluate(
     overrides: Mapping[str, Any] | None = None,
     *,
     limit: int | None = None,
+    repeats: int | None = None,
     monitor: Monitor = SILENT,
 ) -> dict[str, Any]:
     """Score a run on its test split, or on all of another file that `data.source` names.
 
-    `limit` keeps only that many of the first examples.
+    `limit` keeps only that many of the first examples. Under shots or noise the result also
+    holds the spread over `repeats` evaluations, and each stage's fidelity.
     """
     run = open_run(folder, overrides)
     data = resolve_data(run.config.data)
@@ -116,20 +122,32 @@ def evaluate(
     for note in notes:
         monitor.note(note)
     examples = Examples(examples.inputs[:limit], examples.targets[:limit])
+    rehearse(run, lambda stand_in: score(stand_in, examples), monitor)
     with Bill() as bill:
         test = _test(run, examples, monitor)
-    return {"run": str(folder), **_result(run, test, bayes, sizes | {"test": len(examples)}, bill)}
+    result = _result(run, test, bayes, sizes | {"test": len(examples)}, bill)
+
+    def again(repeat: int) -> dict[str, Any]:
+        return _test(run, examples, monitor, repeat).as_dict()
+
+    return {"run": str(folder), **result, **examine(run, examples, result, again, repeats, monitor)}
+
+
+def _train_and_test(splits: Splits, config: Config, model: Transformer) -> None:
+    fit(model, splits, config.train)
+    score(model, splits.test)
 
 
 def _plan(run: Run) -> ShotPlan | None:
     renew = functools.partial(share_shots, run.model, run.config, run.vocabulary)
     follows_weights = run.config.backend.split == "variance"
-    return ShotPlan(stage_shots(run.model), renew) if follows_weights else None
+    return ShotPlan(shared_runner(run.model).stage_shots, renew) if follows_weights else None
 
 
-def _test(run: Run, examples: Examples, monitor: Monitor) -> Score:
-    torch.manual_seed(run.config.train.seed)  # so that evaluation repeats training's shots
-    return score(run.model, examples, functools.partial(monitor.progress, "Testing"))
+def _test(run: Run, examples: Examples, monitor: Monitor, repeat: int = 0) -> Score:
+    torch.manual_seed(run.config.train.seed + repeat)  # The first draws what training's test drew.
+    label = f"Repeat {repeat + 1}" if repeat else "Testing"
+    return score(run.model, examples, functools.partial(monitor.progress, label))
 
 
 def _result(
@@ -141,5 +159,5 @@ def _result(
         "examples": sizes,
         "bill": bill.as_dict(),
         "emulated": emulated(run.model),
-        "stage_shots": dict(stage_shots(run.model)),
+        "stage_shots": dict(shared_runner(run.model).stage_shots),
     }

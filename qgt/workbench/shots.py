@@ -10,20 +10,19 @@ from torch import Tensor
 
 from qgt.config import BackendConfig
 from qgt.errors import ConfigError, suggest
-from qgt.execution import Bill
-from qgt.model import Transformer
+from qgt.execution import Bill, Runner
+from qgt.model import Block, Transformer
 
-__all__ = ["divide", "plan_shots", "stage_shots"]
+__all__ = ["divide", "plan_shots", "shared_runner"]
 
 _PILOT_SEQUENCES = 16
 _MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.
 _FLOOR = 0.1  # Of the uniform shots: a stage that is quiet now still needs shots for its gradient.
 
 
-def stage_shots(model: Transformer) -> dict[str, int | None]:
-    """Return the table, shared by all of a model's runners, of stages that have their own shots."""
-    table: dict[str, int | None] = model.get_submodule("blocks.0").site.runner.stage_shots  # type: ignore[union-attr, assignment]
-    return table
+def shared_runner(model: Transformer) -> Runner:
+    """Return a runner with the backend, the noise and the `stage_shots` that all stages share."""
+    return next(module.site.runner for module in model.modules() if isinstance(module, Block))
 
 
 def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
@@ -58,7 +57,7 @@ def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) 
 
 def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
     inputs = _random_inputs(pilot)
-    stage_shots(pilot)["*"] = _MARKER
+    shared_runner(pilot).stage_shots["*"] = _MARKER
     with Bill() as bill:
         pilot(inputs[:1])
     if not bill.stages:
@@ -101,9 +100,10 @@ def _by_variance(
     The sum of V / n over stages, at a fixed sum of circuits times n, is least where n is in
     proportion to sqrt(V / circuits).
     """
+    table = shared_runner(pilot).stage_shots
 
     def predictions(sampled: str | None) -> Tensor:
-        stage_shots(pilot).update({s: shots if s == sampled else None for s in circuits})
+        table.update({s: shots if s == sampled else None for s in circuits})
         torch.default_generator.manual_seed(1)
         logits: Tensor = pilot(inputs)
         return logits.double().log_softmax(-1)

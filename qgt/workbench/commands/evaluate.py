@@ -6,7 +6,7 @@ import typer
 
 from qgt.workbench import terminal
 from qgt.workbench.commands import flags
-from qgt.workbench.commands.results import show_result
+from qgt.workbench.commands.results import show_result, show_robustness
 
 __all__ = ["evaluate"]
 
@@ -19,6 +19,10 @@ def evaluate(
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Score only the first N examples.")
     ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Score N times for the spread. With shots, 5."),
+    ] = None,
     backend: flags.Backend = None,
     shots: flags.Shots = None,
     settings: flags.Settings = None,
@@ -29,8 +33,9 @@ def evaluate(
     with terminal.progress_bar() as monitor:
         from qgt.workbench import experiment
 
-        result = experiment.evaluate(run, overrides, limit=limit, monitor=monitor)
+        result = experiment.evaluate(run, overrides, limit=limit, repeats=repeats, monitor=monitor)
     if as_json:
         terminal.show_json(result)
     else:
         show_result(result)
+        show_robustness(result)

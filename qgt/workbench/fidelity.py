@@ -1,0 +1,111 @@
+"""How far shots and noise move each stage from its noiseless circuit."""
+
+import contextvars
+import copy
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from qgt.circuit import Circuit
+from qgt.execution import Bill, Expectations, Probabilities, Runner
+from qgt.execution.bill import Charge
+from qgt.execution.settings import means, rotated, settings
+
+__all__ = ["classical_fidelity", "stage_fidelities"]
+
+_NEVER = 1e-10  # Below this chance of success, a circuit has no outcomes to compare.
+
+
+def classical_fidelity(p: Tensor, q: Tensor) -> Tensor:
+    """Return (sum of sqrt(p q))^2 for each row, once both are clipped at 0 and scaled to sum 1.
+
+    A row without any outcome has fidelity 0.
+
+    >>> classical_fidelity(torch.tensor([0.1, 0.0]), torch.tensor([0.5, 0.5]))
+    tensor(0.5000)
+    """
+    p, q = (nn.functional.normalize(x.clamp(min=0), p=1, dim=-1) for x in (p, q))
+    return (p * q).sqrt().sum(-1).square().clamp(max=1)
+
+
+def stage_fidelities(
+    noiseless: nn.Module, inputs: Tensor, runner: Runner
+) -> dict[str, dict[str, float | None]]:
+    """Run the circuits of a noiseless, exact model's pass again on `runner`, and compare.
+
+    Every stage gets its noiseless inputs, so it answers for its own errors only.
+
+    Returns:
+        For each stage, `fidelity`: the mean classical fidelity of its circuits' outcomes after
+        post-selection, and `error`: the root-mean-square error of the numbers that it measures,
+        as a share of their own root mean square.
+    """
+    recording = _Recording()
+    with torch.no_grad():
+        _unbilled(recording.listen, noiseless.eval(), inputs)
+        totals: dict[str, _Totals] = {}
+        for charge in recording.charges:
+            staged = copy.copy(runner)
+            staged.stage = charge.stage
+            total, bound = totals.setdefault(charge.stage, _Totals()), charge.bindings
+            for circuit, outcomes, values in _readings(charge):
+                job = circuit, outcomes, bound.inputs, bound.weights, bound.where
+                ideal, real = _unbilled(Runner().run, *job), staged.run(*job)
+                total.add(*(bound.flatten(x).double() for x in (ideal, real)), values)
+    return {stage: total.as_dict() for stage, total in totals.items()}
+
+
+class _Recording(Bill):
+    def __init__(self) -> None:
+        super().__init__()
+        self.charges: list[Charge] = []
+
+    def record(self, charge: Charge) -> None:
+        self.charges.append(charge)
+
+    def listen(self, model: nn.Module, inputs: Tensor) -> Tensor:
+        with self:
+            return torch.as_tensor(model(inputs))
+
+
+@attrs.define
+class _Totals:
+    rows: int = 0
+    fidelity: float = 0.0
+    squared_error: float = 0.0
+    squared_value: float = 0.0
+
+    def add(self, ideal: Tensor, real: Tensor, values: Callable[[Tensor], Tensor]) -> None:
+        succeeds = ideal.sum(-1) > _NEVER
+        self.rows += int(succeeds.sum())
+        self.fidelity += float(classical_fidelity(ideal, real)[succeeds].sum())
+        self.squared_error += float((values(real) - values(ideal)).square().sum())
+        self.squared_value += float(values(ideal).square().sum())
+
+    def as_dict(self) -> dict[str, float | None]:
+        size = self.squared_value
+        return {
+            "fidelity": self.fidelity / self.rows if self.rows else None,
+            "error": math.sqrt(self.squared_error / size) if size else None,
+        }
+
+
+def _readings(
+    charge: Charge,
+) -> Iterator[tuple[Circuit, Probabilities, Callable[[Tensor], Tensor]]]:
+    """Give each circuit that a device would run, and how its outcomes become measured numbers."""
+    measurement = charge.measurement
+    if isinstance(measurement, Probabilities):
+        yield charge.circuit, measurement, torch.clone
+    elif isinstance(measurement, Expectations):
+        for setting in settings(measurement):
+            values = functools.partial(means, measurement=measurement, setting=setting)
+            yield *rotated(charge.circuit, measurement, setting), values
+
+
+def _unbilled(call: Callable[..., Tensor], *arguments: object) -> Tensor:
+    return contextvars.Context().run(call, *arguments)
