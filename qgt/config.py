@@ -35,7 +35,9 @@ _CLEARABLE = {
     "backend.total_shots",
     "backend.gradient",
     "noise.trajectories",
-    "data.stride",
+    "model.context",
+    *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),
+    *(f"data.{key}" for key in ("vocabulary", "stride", "valid", "test")),
     "train.steps",
     "train.quantum_lr",
 }
@@ -43,12 +45,16 @@ _CLEARABLE = {
 
 @attrs.frozen
 class ModelConfig:
-    """The sizes of the Transformer, and for each slot a table of `name` and options."""
+    """The sizes of the Transformer, and for each slot a table of `name` and options.
+
+    A `context` of None is fitted to the data.
+    """
 
     d_model: int = attrs.field(default=16, validator=within(1))
     heads: int = attrs.field(default=2, validator=within(1))
     layers: int = attrs.field(default=1, validator=within(1))
-    context: int = attrs.field(default=8, validator=within(1))
+    context: int | None = attrs.field(default=None, validator=within(1))
+    bias: bool = True
     loader: Table = attrs.Factory(lambda: {"name": "amplitude"})
     projection: Table = attrs.Factory(lambda: {"name": "linear"})
     scorer: Table = attrs.Factory(lambda: {"name": "dot"})
@@ -85,17 +91,22 @@ class BackendConfig:
 class DataConfig:
     """A data set's name and its `options`, or a file and how to read it.
 
-    `valid` and `test` are each a share of `source`, or a file of their own.
+    `valid` and `test` are each a share of `source`, or a file of their own. The data decides a
+    key that is None.
     """
 
     source: str = "markov"
-    task: Literal["language"] = "language"
-    tokenizer: Literal["char", "word"] = "char"
+    task: Literal["language", "classify"] | None = None
+    text: str | int | None = None
+    label: str | int | None = None
+    header: bool | None = None
     encoding: str = "utf-8"
-    vocabulary: int = attrs.field(default=10_000, validator=within(2))
+    tokenizer: Literal["char", "word", "bpe"] | None = None
+    lowercase: bool | None = None
+    vocabulary: int | None = attrs.field(default=None, validator=within(3))
     stride: int | None = attrs.field(default=None, validator=within(1))
-    valid: float | str = attrs.field(default=0.05)
-    test: float | str = attrs.field(default=0.05)
+    valid: float | str | None = attrs.field(default=None)
+    test: float | str | None = attrs.field(default=None)
     options: Table = attrs.Factory(dict)
 
     @valid.validator
@@ -105,7 +116,7 @@ class DataConfig:
             within(0, 1, exclusive=True)(self, field, value)
 
     def __attrs_post_init__(self) -> None:
-        if sum(s for s in (self.valid, self.test) if not isinstance(s, str)) >= 1:
+        if sum(s for s in (self.valid, self.test) if isinstance(s, float)) >= 1:
             raise ConfigError("data.valid and data.test must add up to less than 1.")
 
 
@@ -161,8 +172,8 @@ class Config:
         return _without_none(table)
 
     def to_toml(self) -> str:
-        """Return the text of a file that `read_config` reads as this config."""
-        return tomli_w.dumps(self.as_dict())
+        """Return the text of a file that `read_config` reads as this config, but for a budget."""
+        return tomli_w.dumps(without_budget(self.as_dict()))
 
 
 def read_config(source: str | Path = "tiny", overrides: Mapping[str, Any] | None = None) -> Config:
@@ -224,13 +235,25 @@ def read_toml(path: Path) -> Table:
             f"{path} is not a TOML config: {error}. In a config, text needs quotes, as in "
             'scorer = "dot". A data file goes after --data.'
         ) from None
+    return without_budget(anchor_paths(table, path.parent))
+
+
+def anchor_paths(table: Table, folder: Path) -> Table:
+    """Point each data path of a table into `folder`, if it is there, and return the table."""
     if isinstance(data := table.get("data"), dict):
         for key in ("source", "valid", "test"):
             value = data.get(key)
             is_path = isinstance(value, str) and value not in installed().names("dataset")
-            if is_path and (path.parent / data[key]).exists():
-                data[key] = str((path.parent / data[key]).resolve())
+            if is_path and (folder / data[key]).exists():
+                data[key] = str((folder / data[key]).resolve())
     return table
+
+
+def without_budget(table: Mapping[str, Any]) -> Table:
+    """Drop `backend.budget` from a stored table: only the person at hand may allow spending."""
+    if not isinstance(backend := table.get("backend"), dict):
+        return dict(table)
+    return {**table, "backend": {key: backend[key] for key in backend if key != "budget"}}
 
 
 def _expand(table: Mapping[str, Any], prefix: str = "") -> Table:

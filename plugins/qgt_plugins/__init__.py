@@ -43,8 +43,17 @@ _BUILT_IN = {
         "fourier": "mixers.fourier:FourierMixer",
         "qft": "mixers.qft:QFTMixer",
     },
+    "measure": {
+        "floor": "measures.floor:Floor",
+        "train": "measures.train:Train",
+    },
     "dataset": {
+        "cifar10-patches": "datasets.cifar:CifarPatches",
+        "entanglement": "datasets.entanglement:Entanglement",
         "markov": "datasets.markov:Markov",
+        "mini-ptb": "datasets.ptb:MiniPTB",
+        "recall": "datasets.recall:Recall",
+        "sst": "datasets.sst:SST",
     },
 }
 

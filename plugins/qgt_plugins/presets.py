@@ -10,7 +10,6 @@ def _hybrid(d_model: int, heads: int, layers: int, qubits: int) -> dict[str, Any
         "d_model": d_model,
         "heads": heads,
         "layers": layers,
-        "context": 8,
         "loader": "amplitude",
         "projection": "linear",
         "scorer": "hadamard",
@@ -20,10 +19,18 @@ def _hybrid(d_model: int, heads: int, layers: int, qubits: int) -> dict[str, Any
 
 _TINY = _hybrid(d_model=16, heads=2, layers=1, qubits=4)
 _TWIN = {"loader": "identity", "scorer": "dot", "ffn": {"name": "mlp", "hidden": 4}}
+_QLA = {
+    "bias": False,  # A bias is added classically, which would end the circuit at each projection.
+    "projection": "block",
+    "selector": {"name": "grover", "k": 2, "emulate": True},
+    "combiner": "lcu",
+    "ffn": "qsvt",
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"model": _TINY},
     "small": {"model": _hybrid(d_model=32, heads=4, layers=1, qubits=8)},
     "medium": {"model": _hybrid(d_model=32, heads=4, layers=2, qubits=8)},
+    "qla": {"model": _TINY | _QLA},
     "classical": {"model": _TINY | _TWIN},
 }

@@ -2,6 +2,7 @@
 
 from qgt.model.attention import Attention
 from qgt.model.component import Component, Site, emulated, quantum_parameters, resolve_choice
+from qgt.model.concatenation import concatenate
 from qgt.model.encoded import Encoded, Vectors
 from qgt.model.readout import mixed_paulis, pauli_word, read
 from qgt.model.scores import Scores
@@ -24,6 +25,7 @@ __all__ = [
     "Site",
     "Transformer",
     "Vectors",
+    "concatenate",
     "emulated",
     "mixed_paulis",
     "pauli_word",

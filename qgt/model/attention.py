@@ -1,6 +1,7 @@
 """Multi-head self-attention built from five slots."""
 
 import math
+from typing import Any, Self
 
 import attrs
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from qgt.errors import ConfigError
 from qgt.execution import Backend, Runner
 from qgt.model.component import Site
+from qgt.model.concatenation import concatenate
+from qgt.model.encoded import Vectors
 from qgt.model.readout import read
 from qgt.noise import Noise
 from qgt.options import Choice
@@ -22,6 +25,8 @@ class Attention(nn.Module):
         heads: The number of heads.
         causal: Whether a token sees only itself and earlier ones.
         bias: Whether the projections have biases.
+        coherent_heads: Whether the heads reach the output projection unmeasured. By default
+            they are read out and loaded again, since a joined circuit seldom succeeds.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
         backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
 
@@ -37,6 +42,7 @@ class Attention(nn.Module):
         *,
         causal: bool = False,
         bias: bool = True,
+        coherent_heads: bool = False,
         loader: Choice = "amplitude",
         projection: Choice = "linear",
         scorer: Choice = "dot",
@@ -63,6 +69,32 @@ class Attention(nn.Module):
         self.selector = site.build("selector")
         self.combiner = site.build("combiner")
         self.output = attrs.evolve(site, heads=1).build("projection", "output")
+        self.coherent_heads = coherent_heads
+        if coherent_heads:
+            self._check_joinable()
+
+    @classmethod
+    def from_torch(cls, mha: nn.MultiheadAttention, **options: Any) -> Self:
+        """Return a layer with copies of the weights and biases of torch's attention.
+
+        It has their dtype and device, and takes (batch, tokens, width) whatever `batch_first`
+        was. `options` are this class's keywords; `bias=False` leaves the biases out.
+
+        >>> mha, x = nn.MultiheadAttention(8, 2, batch_first=True), torch.randn(3, 4, 8)
+        >>> layer = Attention.from_torch(mha, projection="block", scorer="hadamard", combiner="lcu")
+        >>> torch.allclose(layer(x), mha(x, x, x)[0], atol=1e-5)
+        True
+        """
+        _check_copyable(mha)
+        layer = cls(
+            mha.embed_dim, mha.num_heads, **{"bias": mha.in_proj_bias is not None} | options
+        )
+        layer.to(mha.in_proj_weight).train(mha.training)
+        inner = (layer.query, layer.key, layer.value)
+        for name in ("weight", "bias") if layer.site.bias else ("weight",):
+            _copy(getattr(mha, f"in_proj_{name}"), inner, name)
+            _copy(getattr(mha.out_proj, name), (layer.output,), name)
+        return layer
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
         """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
@@ -75,9 +107,26 @@ class Attention(nn.Module):
         q, k, v = self.query(x), self.key(x), self.value(x)  # (batch, heads, tokens, head width)
         scores = self.scorer(q, k)  # lazy, (batch, heads, tokens, tokens)
         keep = self.selector(scores, visible)
-        heads = read(self.combiner(scores, keep, v), self.combiner.site.runner)
-        y = self.output(heads.transpose(1, 2).flatten(2))  # (batch, 1, tokens, width)
+        heads = self.combiner(scores, keep, v)  # (batch, heads, tokens, head width)
+        y = self.output(self._join(heads))  # (batch, 1, tokens, width)
         return read(y, self.output.site.runner).reshape(shape)
+
+    def _join(self, heads: Vectors) -> Vectors:
+        if self.coherent_heads:
+            return concatenate(self.output.load(heads), -3)
+        return read(heads, self.combiner.site.runner).transpose(1, 2).flatten(2)
+
+    def _check_joinable(self) -> None:
+        if not self.combiner.family == self.output.family == "qla":
+            raise ConfigError(
+                "coherent_heads needs a combiner and a projection of family 'qla', such as 'lcu' "
+                f"and 'block', not {self.combiner.name!r} and {self.output.name!r}."
+            )
+        if (width := self.site.head_width) < 2 or width.bit_count() > 1:
+            raise ConfigError(
+                f"coherent_heads needs heads that fill their qubits, and these are {width} wide. "
+                "Make width / heads a power of two from 2 up."
+            )
 
     def _visible(self, x: Tensor, padding_mask: Tensor | None) -> Tensor:
         batch, tokens, _ = x.shape
@@ -87,6 +136,37 @@ class Attention(nn.Module):
         if padding_mask is not None:
             visible = visible & ~padding_mask[:, None, None, :]
         return visible.expand(batch, self.site.heads, tokens, tokens)
+
+
+def _check_copyable(mha: nn.MultiheadAttention) -> None:
+    if not isinstance(mha, nn.MultiheadAttention):
+        raise ConfigError(f"from_torch takes an nn.MultiheadAttention, not a {type(mha).__name__}.")
+    extras = {
+        "kdim or vdim": mha.in_proj_weight is None,
+        "add_bias_kv": mha.bias_k is not None,
+        "add_zero_attn": mha.add_zero_attn,
+    }
+    if used := [name for name, on in extras.items() if on]:
+        raise ConfigError(
+            f"Attention is plain self-attention, and has nothing like {', '.join(used)}. "
+            "Copy a module that was built without."
+        )
+    if mha.dropout and mha.training:
+        raise ConfigError("Attention has no dropout. Call .eval() on the module, and copy it then.")
+
+
+def _copy(source: Tensor | None, projections: tuple[Any, ...], name: str) -> None:
+    """Share the rows of `source` out among the projections. What was frozen stays so."""
+    if source is None:
+        return
+    for projection, rows in zip(projections, source.detach().chunk(len(projections)), strict=True):
+        target = getattr(projection, name, None)
+        if not isinstance(target, nn.Parameter) or target.shape != rows.shape:
+            raise ConfigError(
+                f"The projection {projection.name!r} has no {name} laid out as in nn.Linear to "
+                "copy into. Choose 'linear' or 'block'."
+            )
+        target.requires_grad_(target.requires_grad and source.requires_grad).detach().copy_(rows)
 
 
 def as_runner(

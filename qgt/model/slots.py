@@ -28,7 +28,10 @@ class Projection(Component, abc.ABC):
 
     @abc.abstractmethod
     def forward(self, x: Tensor) -> Vectors:
-        """Map (batch, tokens, width) to (batch, heads, tokens, head width)."""
+        """Map (batch, tokens, width) to (batch, heads, tokens, head width).
+
+        With `coherent_heads`, the output projection of family "qla" is given an `Encoded`.
+        """
 
 
 class Scorer(Component, abc.ABC):

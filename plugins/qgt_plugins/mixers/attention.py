@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import attrs
 from torch import Tensor
 
 from qgt import Attention
@@ -11,9 +12,14 @@ from qgt.model import Mixer, Site
 class AttentionMixer(Mixer):
     """Multi-head attention with the layer's loader, projection, scorer, selector and combiner."""
 
-    def __init__(self, site: Site, options: Any) -> None:
+    @attrs.frozen
+    class Options:
+        coherent_heads: bool = False
+
+    def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
         slots: dict[str, Any] = {k: v for k, v in site.choices.items() if k not in ("mixer", "ffn")}
+        slots["coherent_heads"] = options.coherent_heads
         self.attention = Attention(
             site.width, site.heads, causal=site.causal, bias=site.bias, backend=site.runner, **slots
         )

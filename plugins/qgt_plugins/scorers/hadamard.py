@@ -1,12 +1,15 @@
 """Scores from the Hadamard test."""
 
+from typing import Literal
+
 import attrs
 import torch
 from torch import Tensor
 
 from qgt import Encoded, Expectations
-from qgt.model import Scorer, Scores, Vectors, pauli_word
-from qgt_plugins.subroutines.hadamard_test import hadamard_test
+from qgt.model import Scorer, Scores, Site, Vectors, pauli_word
+from qgt.options import within
+from qgt_plugins.subroutines.hadamard_test import hadamard_test, hoeffding_shots
 
 
 class HadamardScorer(Scorer):
@@ -14,27 +17,45 @@ class HadamardScorer(Scorer):
 
     On amplitude-loaded vectors this equals `dot` in exact mode. The circuit is run all the
     same; the two differ only under shots and noise.
+
+    Options:
+        part: Which part of the overlap. The imaginary part of real vectors is zero.
+        epsilon: If set, this stage draws the shots that put each <Z> within it, with a chance of
+            1 - `delta`, whatever the layer's shots are.
     """
 
     family = "qla"
     twin = "dot"
-    equals_twin = True
     takes = ("vector", "features")
+
+    @attrs.frozen
+    class Options:
+        part: Literal["real", "imaginary"] = "real"
+        epsilon: float | None = attrs.field(default=None, validator=within(1e-7, 1))
+        delta: float = attrs.field(default=0.05, validator=within(0, 1, exclusive=True))
+
+    def __init__(self, site: Site, options: Options) -> None:
+        if options.epsilon is not None:
+            runner = site.runner.with_shots(hoeffding_shots(options.epsilon, options.delta))
+            site = attrs.evolve(site, runner=runner)
+        super().__init__(site, options)
+        self.stochastic = options.epsilon is not None
+        self.equals_twin = options.part == "real" and not self.stochastic
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:
         q, k = self.load(q), self.load(k)
-        factor = q.width**-0.5
-        test = hadamard_test(q.unsqueeze(-2), k.unsqueeze(-3))  # (batch, heads, queries, keys)
-        test = attrs.evolve(test, scale=test.scale * factor)
+        factor, real = q.width**-0.5, self.options.part == "real"
+        test = hadamard_test(q.unsqueeze(-2), k.unsqueeze(-3), imaginary=not real)
+        test = attrs.evolve(test, scale=test.scale * factor)  # (batch, heads, queries, keys)
         ancilla = pauli_word(test.circuit.qubits, {test.data[0]: "Z"})
         measurement = Expectations([ancilla], flags=test.flags)
 
         def compute(pairs: Tensor) -> Tensor:
             z = self.site.runner.run(test.circuit, measurement, test.inputs, where=pairs)
             scores = z.squeeze(-1) * test.scale
-            if q.tangent is not None:
+            if real and q.tangent is not None:
                 scores = scores + q.tangent @ self._constant(k).mT * factor
-            if k.tangent is not None:
+            if real and k.tangent is not None:
                 scores = scores + self._constant(q) @ k.tangent.mT * factor
             return scores
 

@@ -8,9 +8,15 @@ from qgt.model import Scores
 
 def attention_weights(scores: Scores, keep: Tensor) -> Tensor:
     """Return keep x exp(score), normalised over the keys; zeros for a query that keeps none."""
+    values, kept = kept_scores(scores, keep)
+    return values.softmax(-1) * kept
+
+
+def kept_scores(scores: Scores, keep: Tensor) -> tuple[Tensor, Tensor]:
+    """Return score + log(keep), the lowest float where keep is 0, and where keep is above 0."""
     soft = keep.is_floating_point()
     kept = keep > 0 if soft else keep
     values = scores.at(kept)
     if soft:
         values = values + torch.where(kept, keep, 1).log().to(values)
-    return torch.where(kept, values, torch.finfo(values.dtype).min).softmax(-1) * kept
+    return torch.where(kept, values, torch.finfo(values.dtype).min), kept

@@ -1,0 +1,50 @@
+"""The weighted sum of the values in a circuit."""
+
+from typing import Literal
+
+import attrs
+from torch import Tensor
+
+from qgt.model import Combiner, Scores, Site, Vectors
+from qgt.options import within
+from qgt_plugins.subroutines.amplification import amplified
+from qgt_plugins.subroutines.attention_weights import attention_weights, kept_scores
+from qgt_plugins.subroutines.polynomial_softmax import polynomial_softmax
+from qgt_plugins.subroutines.weighted_sum import weighted_sum
+
+
+class LCUCombiner(Combiner):
+    """Sums the values as a linear combination of their circuits (Algorithm 4).
+
+    The values' norms go into the weights. Shots that fail post-selection count as zero and
+    nothing is divided by their number, so a circuit that never succeeds reads as zeros.
+
+    Options:
+        softmax: "classical", or "qsvt" for polynomials in circuits, each weight within `error`.
+        amplify: Rounds of amplitude amplification.
+    """
+
+    family = "qla"
+    twin = "softmax"
+    takes = ("vector",)
+
+    @attrs.frozen
+    class Options:
+        softmax: Literal["classical", "qsvt"] = "classical"
+        error: float = attrs.field(default=1e-3, validator=within(1e-10, 0.5))
+        amplify: int = attrs.field(default=0, validator=within(0, 100))
+
+    def __init__(self, site: Site, options: Options) -> None:
+        super().__init__(site, options)
+        self.equals_twin = options.softmax == "classical"
+
+    def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Vectors:
+        options, runner = self.options, self.site.runner
+        if not scores.shape[-1]:
+            return attention_weights(scores, keep) @ self.read(v)
+        if options.softmax == "qsvt":
+            weights = polynomial_softmax(*kept_scores(scores, keep), options.error, runner)
+        else:
+            weights = attention_weights(scores, keep)
+        total = weighted_sum(weights, self.load(v))
+        return amplified(total, options.amplify, runner) if options.amplify else total
