@@ -34,6 +34,7 @@ _CLEARABLE = {
     "backend.shots",
     "backend.total_shots",
     "backend.gradient",
+    "backend.device",
     "noise.trajectories",
     "model.context",
     *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),

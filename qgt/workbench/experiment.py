@@ -14,18 +14,18 @@ from qgt.execution import Bill
 from qgt.model import Transformer, emulated, quantum_parameters
 from qgt.workbench.building import build_model, resolve, share_shots
 from qgt.workbench.checkpoints import Keeper, read_checkpoint
-from qgt.workbench.data import fingerprint, is_named, load_splits, resolve_data
+from qgt.workbench.data import file_examples, fingerprint, is_named, load_splits, resolve_data
 from qgt.workbench.folders import RunError, claim
 from qgt.workbench.gradients import pool
+from qgt.workbench.metrics import details
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.plots import loss_plot
+from qgt.workbench.plots import class_plots, loss_plot
 from qgt.workbench.rehearsal import rehearse
 from qgt.workbench.resuming import Ledger, finished_result
 from qgt.workbench.robustness import examine
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.scoring import score
 from qgt.workbench.shots import shared_runner
-from qgt.workbench.text import text_examples
 from qgt.workbench.training import ShotPlan, fit
 
 __all__ = ["evaluate", "train"]
@@ -63,7 +63,8 @@ def train(
             monitor.note(f"{folder} holds no checkpoint, so training starts from the beginning.")
         ledger = Ledger.open(config, splits, checkpoint, monitor)
         sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
-        monitor.note(f"Data {source.name}: {sizes} examples; vocabulary {len(run.vocabulary):,}.")
+        tokens = f"; vocabulary {len(run.vocabulary):,}" if len(run.vocabulary) else ""
+        monitor.note(f"Data {source.name}: {sizes} examples; context {model.context}{tokens}.")
         for note in splits.notes:
             monitor.note(note)
         monitor.note(
@@ -77,7 +78,7 @@ def train(
         with keeper, ledger.bill as bill:
             history = fit(model, splits, config.train, monitor, keeper=keeper, plan=_plan(run))
             test = _test(run, splits.test, monitor)
-            result = _result(run, test, splits.bayes, splits.sizes(), bill) | {
+            result = _result(run, test, splits.test, splits.bayes, splits.sizes(), bill) | {
                 "parameters": {"classical": classical, "quantum": quantum},
                 "steps": history.steps,
                 "best_step": history.best_step,
@@ -92,6 +93,8 @@ def train(
                 "metrics.json": json.dumps(result | {"history": curves}, indent=2).encode(),
                 "loss.png": loss_plot(history, f"{config.preset} on {source.name}", splits.bayes),
             }
+            if "classes" in result:
+                extras["classes.png"] = class_plots(result["classes"], result["confusion"])
             save_run(folder, run, extras, keeper.last and keeper.last.digest)
     return {"run": str(folder), **result}
 
@@ -117,7 +120,7 @@ def evaluate(
         if fingerprint(examples) != run.test_fingerprint:
             notes += ("This is not the test split that the run was scored on after training.",)
     else:
-        examples, notes = text_examples(data, run.config.model.context, run.vocabulary)
+        examples, notes = file_examples(run.config, run.vocabulary)
         bayes, sizes = None, {"train": 0, "valid": 0}
     for note in notes:
         monitor.note(note)
@@ -125,7 +128,7 @@ def evaluate(
     rehearse(run, lambda stand_in: score(stand_in, examples), monitor)
     with Bill() as bill:
         test = _test(run, examples, monitor)
-    result = _result(run, test, bayes, sizes | {"test": len(examples)}, bill)
+    result = _result(run, test, examples, bayes, sizes | {"test": len(examples)}, bill)
 
     def again(repeat: int) -> dict[str, Any]:
         return _test(run, examples, monitor, repeat).as_dict()
@@ -151,11 +154,12 @@ def _test(run: Run, examples: Examples, monitor: Monitor, repeat: int = 0) -> Sc
 
 
 def _result(
-    run: Run, test: Score, bayes: Score | None, sizes: dict[str, int], bill: Bill
+    run: Run, test: Score, examples: Examples, bayes: Score | None, sizes: dict[str, int], bill: Bill
 ) -> dict[str, Any]:
     return {
         "test": test.as_dict(),
         "bayes": bayes.as_dict() if bayes else None,
+        **details(test, examples, run.vocabulary),
         "examples": sizes,
         "bill": bill.as_dict(),
         "emulated": emulated(run.model),

@@ -12,7 +12,7 @@ import attrs
 import safetensors.torch
 import torch
 
-from qgt.config import Config, read_toml
+from qgt.config import Config, read_toml, without_budget
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.model import Transformer
@@ -140,7 +140,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def saved_config(table: Mapping[str, Any]) -> Config:
     """Return the config that a table from a run folder stands for."""
-    return Config().updated(table)
+    return Config().updated(without_budget(table))
 
 
 def plugins(config: Config) -> dict[str, str]:

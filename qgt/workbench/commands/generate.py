@@ -30,10 +30,15 @@ def generate(
     with terminal.progress_bar() as monitor:
         from qgt.execution import Bill
         from qgt.model import emulated
-        from qgt.workbench import generation, runs
+        from qgt.workbench import generation, rehearsal, runs
 
         sampling = generation.Sampling(length, temperature, top_k, seed)
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
+        rehearsal.rehearse(
+            opened,
+            lambda model: generation.generate(model, opened.vocabulary, prompt, sampling),
+            monitor,
+        )
         with Bill() as bill:
             text = generation.generate(opened.model, opened.vocabulary, prompt, sampling, monitor)
     if as_json:
