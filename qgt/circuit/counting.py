@@ -44,7 +44,9 @@ def count(circuit: Circuit) -> Cost:
     6
     """
     gates, depths = [0, 0, 0], [0] * circuit.qubits
-    for name, qubits, _ in _cancel(s for op in circuit.operations for s in _steps(op, False)):
+    steps = (step for op in circuit.operations for step in _steps(op, False))
+    basic = all(op.label in BASIS and not op.index for op in circuit.operations)
+    for name, qubits, _ in steps if basic else _cancel(steps):
         if name == _GRAY:
             rotations = 2 ** (len(qubits) - 1)
             gates[1] += rotations

@@ -16,19 +16,10 @@ def draw(circuit: Circuit, width: int = 100) -> str:
     0: ─RY(x0)──●─
     1: ─RZ(w0)──X─
     """
-    columns: list[dict[int, str]] = []
-    free = [0] * circuit.qubits
-    for op in circuit.operations:
-        cells = _cells(op)
-        span = range(min(cells), max(cells) + 1)
-        place = max(free[qubit] for qubit in span)
-        if place == len(columns):
-            columns.append({})
-        for qubit in span:
-            columns[place][qubit], free[qubit] = cells.get(qubit, "┼"), place + 1
     names = [f"{qubit}: ".rjust(len(f"{circuit.qubits - 1}: ")) for qubit in range(circuit.qubits)]
     pages = [list(names)]
-    for column in columns:
+    for steps in columns(circuit):
+        column = {q: _cells(op).get(q, "┼") for op in steps for q in _span(op)}
         size = 2 + max(map(len, column.values()))
         if pages[-1] != names and len(pages[-1][0]) + size > width:
             pages.append(list(names))
@@ -37,9 +28,33 @@ def draw(circuit: Circuit, width: int = 100) -> str:
     return "\n\n".join("\n".join(page) for page in pages)
 
 
+def columns(circuit: Circuit) -> list[list[Operation]]:
+    """Put each operation in the first column where the wires that it spans are free."""
+    placed: list[list[Operation]] = []
+    free = [0] * circuit.qubits
+    for op in circuit.operations:
+        place = max(free[qubit] for qubit in _span(op))
+        if place == len(placed):
+            placed.append([])
+        placed[place].append(op)
+        for qubit in _span(op):
+            free[qubit] = place + 1
+    return placed
+
+
+def parameters_text(op: Operation) -> str:
+    """Return an operation's parameters, or its first and last if it has more than two."""
+    values = op.parameters
+    gap = "," if len(values) <= 2 else ",…,"
+    return gap.join(map(_text, values if len(values) <= 2 else (values[0], values[-1])))
+
+
+def _span(op: Operation) -> range:
+    return range(min(op.qubits, default=0), max(op.qubits, default=0) + 1)
+
+
 def _cells(op: Operation) -> dict[int, str]:
-    shown = [_text(p) for p in op.parameters]
-    values = ",".join(shown if len(shown) <= 2 else [shown[0], "…", shown[-1]])
+    values = parameters_text(op)
     label = f"{op.name}({values})" if values else op.name
     cells = {qubit: "○●"[bit] for qubit, bit in op.controls} | dict.fromkeys(op.index, "◇")
     if not op.targets:

@@ -96,6 +96,7 @@ class Component(nn.Module):
     Attributes:
         family: "classical", "pqc" (a trainable circuit) or "qla" (quantum linear algebra).
         twin: The classical component of its slot to compare it with; None if it is classical.
+        twin_options: Options that give its twin the same size, beyond those of the same name.
         takes: The kinds of `Encoded` that `load` may give it; none if it never calls `load`.
         circuit_parameters: The names of its parameters that are angles of a circuit.
         Options: An attrs class of its options. `options` holds their values.
@@ -109,6 +110,7 @@ class Component(nn.Module):
     slot: ClassVar[str] = ""
     family: ClassVar[Family] = "classical"
     twin: ClassVar[str | None] = None
+    twin_options: Mapping[str, Any] = {}
     takes: ClassVar[tuple[Kind, ...]] = ()
     circuit_parameters: ClassVar[tuple[str, ...]] = ()
     Options: ClassVar[Any] = _NoOptions

@@ -22,13 +22,15 @@ def read(x: Vectors, runner: Runner) -> Tensor:
     """
     if isinstance(x, Tensor):
         return x
-    scale = x.scale.unsqueeze(-1)
     if x.kind == "features":
         words = Expectations(mixed_paulis(x.circuit.qubits, x.data, x.width), flags=x.flags)
-        return runner.run(x.circuit, words, x.inputs) * scale.square()
+        factor = x.scale.square()
+        return runner.scaled(factor).run(x.circuit, words, x.inputs) * factor.unsqueeze(-1)
     outcomes = Probabilities((x.circuit.qubits, *x.data), flags=x.flags)
+    factor = x.scale * math.sqrt(2 ** len(x.data))
+    runner = runner.scaled(factor, signed=x.width)
     plus, minus = runner.run(_interfered(x.circuit, x.data), outcomes, x.inputs).chunk(2, -1)
-    values = (plus - minus)[..., : x.width] * (scale * math.sqrt(plus.shape[-1]))
+    values = (plus - minus)[..., : x.width] * factor.unsqueeze(-1)
     return values if x.tangent is None else values + x.tangent
 
 

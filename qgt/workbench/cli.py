@@ -10,11 +10,16 @@ import typer
 
 from qgt.errors import QgtError
 from qgt.workbench import terminal
+from qgt.workbench.commands.compare import compare
 from qgt.workbench.commands.conformance import PASS_ARGUMENTS_ON, conformance
+from qgt.workbench.commands.draw import draw
 from qgt.workbench.commands.evaluate import evaluate
+from qgt.workbench.commands.export import export
 from qgt.workbench.commands.generate import generate
 from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
+from qgt.workbench.commands.resources import resources
+from qgt.workbench.commands.study import study
 from qgt.workbench.commands.train import train
 
 __all__ = ["main"]
@@ -29,6 +34,11 @@ _app = typer.Typer(
 _app.command()(train)
 _app.command()(evaluate)
 _app.command()(generate)
+_app.command()(resources)
+_app.command()(draw)
+_app.command()(export)
+_app.command()(compare)
+_app.command()(study)
 _app.command()(plugins)
 _app.command()(new_plugin)
 _app.command(context_settings=PASS_ARGUMENTS_ON)(conformance)

@@ -37,6 +37,7 @@ class AnsatzFFN(FFN):
         layers = options.operations(range(qubits), map(Weight, range(options.size(qubits))))
         self.circuit = angle_loading(qubits, qubits).then(*layers)
         self.measurement = Expectations(_words(options))
+        self.twin_options = {"hidden": qubits}
         self.first = nn.Linear(site.width, qubits)
         self.angles = options.new_angles(qubits)
         self.second = nn.Linear(len(self.measurement.paulis), site.width)

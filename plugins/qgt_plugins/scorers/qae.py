@@ -44,7 +44,8 @@ class QAEScorer(Scorer):
 
         def compute(pairs: Tensor) -> Tensor:
             with torch.no_grad():
-                chances = self.site.runner.run(circuit, outcomes, test.inputs, where=pairs)
+                runner = self.site.runner.scaled(test.scale, values=estimates(bits))
+                chances = runner.run(circuit, outcomes, test.inputs, where=pairs)
                 scores = chances @ estimates(bits).to(chances) * test.scale
             if torch.is_grad_enabled() and any(x.requires_grad for x in (test.scale, *test.inputs)):
                 shallow: Tensor = plain.at(pairs)

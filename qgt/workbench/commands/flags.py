@@ -7,9 +7,33 @@ import typer
 
 from qgt.config import parse_overrides
 
-__all__ = ["Backend", "Json", "RunFolder", "Settings", "Shots", "overrides"]
+__all__ = [
+    "Backend",
+    "Data",
+    "Json",
+    "Prompt",
+    "ResultsFolder",
+    "RunFolder",
+    "Scheduler",
+    "Settings",
+    "Shots",
+    "Source",
+    "Stage",
+    "Workers",
+    "overrides",
+]
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `qgt train` wrote.")]
+Source = Annotated[
+    str, typer.Argument(metavar="PRESET|FILE|RUN", help="A preset, a config file or a run folder.")
+]
+Prompt = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", help="The sequence. By default, seeded random tokens."),
+]
+Stage = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A stage of the bill, such as layer1.ffn or ffn.")
+]
 Backend = Annotated[str | None, typer.Option(metavar="NAME", help="Where circuits run.")]
 Shots = Annotated[
     int | None, typer.Option(metavar="N", help="Sample each circuit N times instead of exactly.")
@@ -17,6 +41,16 @@ Shots = Annotated[
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a config key. May be repeated."),
+]
+Data = Annotated[str | None, typer.Option(metavar="NAME|PATH", help="A data set, file or folder.")]
+ResultsFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to save. By default, a folder in runs/.")
+]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Local processes. By default, one a core.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
 

@@ -1,0 +1,33 @@
+"""`qgt draw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+
+__all__ = ["draw"]
+
+
+def draw(
+    source: flags.Source = "tiny",
+    stage: flags.Stage = None,
+    circuit: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Which circuit, if the stage has several.")
+    ] = 1,
+    lowered: Annotated[
+        bool, typer.Option("--lowered", help="Show the one-qubit gates and CX that are counted.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a .png, .svg or .pdf picture.")
+    ] = None,
+    settings: flags.Settings = None,
+) -> None:
+    """Show a stage's circuit as text or as a picture."""
+    from qgt.workbench.diagrams import diagram
+    from qgt.workbench.subject import open_subject
+
+    subject = open_subject(source, flags.overrides(settings, None, None))
+    terminal.show(diagram(subject, stage, circuit, lowered=lowered, out=out))

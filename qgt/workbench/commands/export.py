@@ -1,0 +1,36 @@
+"""`qgt export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+
+__all__ = ["export"]
+
+
+def export(
+    run: flags.RunFolder,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    prompt: flags.Prompt = None,
+    stage: flags.Stage = None,
+    settings: flags.Settings = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a run's circuits for one sequence as OpenQASM 3, with the way to read them out."""
+    from qgt.workbench import export as exporting
+    from qgt.workbench.subject import open_subject
+
+    subject = open_subject(run, flags.overrides(settings, None, None), prompt)
+    summary = exporting.export(subject, out, stage)
+    if as_json:
+        terminal.show_json(summary)
+        return
+    terminal.show(
+        f"Wrote {summary['circuits']:,} circuits of {', '.join(summary['stages'])} to {out}.\n"
+        f"{exporting.MANIFEST} there says how to turn their counts into numbers."
+    )
+    if summary["emulated"]:
+        terminal.show(f"Left out, because it is emulated: {', '.join(summary['emulated'])}.")

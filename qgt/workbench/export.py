@@ -1,0 +1,137 @@
+"""Write the circuits of one traced sequence as OpenQASM 3, with the way to read their counts."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from qgt.circuit import count
+from qgt.circuit.qasm import qasm_programs
+from qgt.errors import ConfigError, LimitError, QgtError
+from qgt.execution import Expectations, Probabilities
+from qgt.execution.settings import rotated, settings
+from qgt.model import emulated
+from qgt.workbench.subject import Subject
+from qgt.workbench.tracing import Batch
+
+__all__ = ["FORMAT", "MANIFEST", "export"]
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+_MOST_FILES = 20_000
+_MOST_GATES = 5_000_000
+
+
+def export(subject: Subject, out: Path, stage: str | None = None) -> dict[str, Any]:
+    """Write a file for each circuit and a manifest into a new folder, and return a summary."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise QgtError(f"{out} is not an empty folder. Give --out a new or empty one.")
+    batches = _exportable(subject.trace(ideal=True).at(stage))
+    out.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.resolve().parent) as staging:
+        entries = [
+            entry
+            for number, batch in enumerate(batches)
+            for entry in _write(batch, Path(staging), f"{number:03d}-{_slug(batch.charge.stage)}")
+        ]
+        manifest = {
+            "format": "qgt.export",
+            "version": FORMAT,
+            "tokens": subject.ids[0].tolist(),
+            "emulated": emulated(subject.model),
+            "batches": entries,
+        }
+        Path(staging, MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        out.mkdir(exist_ok=True)
+        for path in sorted(Path(staging).iterdir()):  # The manifest comes last.
+            path.replace(out / path.name)
+    return {
+        "out": str(out),
+        "circuits": sum(len(entry["circuits"]) for entry in entries),
+        "stages": list(dict.fromkeys(entry["stage"] for entry in entries)),
+        "emulated": manifest["emulated"],
+    }
+
+
+def _exportable(batches: list[Batch]) -> list[Batch]:
+    if not all(batch.known and (batch.values is not None or not batch.source) for batch in batches):
+        raise LimitError(
+            "This sequence is too large to simulate, so its circuits cannot be bound. Give a "
+            "shorter --prompt, or an earlier --stage."
+        )
+    batches = [batch for batch in batches if batch.source]
+    if not batches:
+        raise ConfigError("These circuits are emulated. Set the component's emulate to false.")
+    files = sum(batch.charge.circuits for batch in batches)
+    costs = [(batch.charge.circuits, count(batch.charge.circuit)) for batch in batches]
+    gates = sum(times * (cost.one_qubit_gates + cost.two_qubit_gates) for times, cost in costs)
+    if files > _MOST_FILES or gates > _MOST_GATES:
+        raise LimitError(
+            f"That is {files:,} files with {gates:,} gates, and the limits are {_MOST_FILES:,} and "
+            f"{_MOST_GATES:,}. Give a shorter --prompt, or one --stage."
+        )
+    return batches
+
+
+def _write(batch: Batch, folder: Path, name: str) -> Iterator[dict[str, Any]]:
+    """Write a batch's circuits, and yield an entry of the manifest for each measurement setting."""
+    charge, bindings = batch.charge, batch.charge.bindings
+    where = (
+        torch.ones(bindings.shape, dtype=torch.bool) if bindings.where is None else bindings.where
+    )
+    places, scales = where.nonzero().tolist(), batch.scales().expand(bindings.rows)
+    for number, (circuit, outcomes, readout, values) in enumerate(_settings(batch)):
+        programs = qasm_programs(circuit, bindings, (*outcomes.qubits, *outcomes.flags))
+        expected = (values * scales[:, None]).tolist()
+        circuits = []
+        for row, program in enumerate(programs):
+            file = f"{name}-{number}-{row}.qasm"
+            (folder / file).write_text(program, encoding="ascii")
+            scale = float(scales[row])
+            circuits.append(
+                {"file": file, "index": places[row], "scale": scale, "expected": expected[row]}
+            )
+        yield {
+            "stage": charge.stage,
+            "shape": list(bindings.shape),
+            "bits": len(outcomes.qubits),
+            "flags": len(outcomes.flags),
+            "readout": readout,
+            "circuits": circuits,
+        }
+
+
+def _settings(batch: Batch) -> Iterator[tuple[Any, Probabilities, dict[str, Any], torch.Tensor]]:
+    """Yield each setting's circuit, measured qubits, recipe, and the numbers before scaling."""
+    circuit, measurement = batch.charge.circuit, batch.charge.measurement
+    recipe, values = batch.recipe, batch.values
+    if isinstance(measurement, Expectations) and values is not None:
+        for setting in settings(measurement):
+            turned, outcomes = rotated(circuit, measurement, setting)
+            words = [measurement.paulis[position] for position in setting.words]
+            bits = [[j for j, q in enumerate(outcomes.qubits) if w[q] != "I"] for w in words]
+            readout = {"kind": "parity", "columns": list(setting.words), "parities": bits}
+            yield turned, outcomes, readout, values[:, list(setting.words)]
+    elif isinstance(measurement, Probabilities) and values is not None:
+        if recipe and recipe.signed:
+            readout = {"kind": "difference", "width": recipe.signed}
+            yield circuit, measurement, readout, torch.sub(*values.chunk(2, -1))[:, : recipe.signed]
+        elif recipe and recipe.values is not None:
+            readout = {"kind": "mean", "values": recipe.values.tolist()}
+            yield circuit, measurement, readout, values @ recipe.values.to(values)[:, None]
+        else:
+            yield circuit, measurement, {"kind": "share"}, values
+    else:
+        raise ConfigError(
+            f"Stage {batch.charge.stage} reads a state vector, which no counts give. "
+            "Choose another with --stage."
+        )
+
+
+def _slug(stage: str) -> str:
+    return re.sub(r"[^\w.]+", "_", stage, flags=re.ASCII)[:100]
