@@ -6,6 +6,7 @@ from collections.abc import Iterable
 __all__ = [
     "CircuitError",
     "ConfigError",
+    "DataError",
     "DeviceError",
     "LimitError",
     "PluginError",
@@ -24,6 +25,10 @@ class CircuitError(QgtError, ValueError):
 
 class ConfigError(QgtError, ValueError):
     """An unknown name, a wrong value, or a mix of settings that cannot work."""
+
+
+class DataError(QgtError, ValueError):
+    """Data that cannot be found, read or used."""
 
 
 class DeviceError(QgtError):

@@ -64,6 +64,8 @@ class Transformer(nn.Module):
         context: The most tokens in a sequence.
         classes: The number of classes; None for a causal language model.
         padding_id: The id that marks padding. Padding is unseen and takes up no position.
+        features: The length of the vectors that the model takes in place of token ids, as
+            (batch, tokens, features). `vocabulary` is then unused, and `classes` is needed.
         bias, backend, shots, seed, noise, **slots: As for `Block`.
 
     >>> Transformer(32, scorer="hadamard", ffn="ansatz")(torch.tensor([[3, 1, 4]])).shape
@@ -80,6 +82,7 @@ class Transformer(nn.Module):
         context: int = 8,
         classes: int | None = None,
         padding_id: int | None = None,
+        features: int | None = None,
         bias: bool = True,
         backend: Choice | Backend | Runner = "native",
         shots: int | None = None,
@@ -88,12 +91,17 @@ class Transformer(nn.Module):
         **slots: Choice,
     ) -> None:
         super().__init__()
-        sizes = {"vocabulary": vocabulary, "d_model": d_model, "layers": layers, "context": context}
+        if features is not None and (classes is None or padding_id is not None):
+            raise ConfigError("A model of feature vectors needs classes, and takes no padding_id.")
+        sizes = {"vocabulary": vocabulary} if features is None else {"features": features}
+        sizes |= {"d_model": d_model, "layers": layers, "context": context}
         for name, size in (sizes | ({} if classes is None else {"classes": classes})).items():
             check_size(name, size)
         self.context, self.classes, self.padding_id = context, classes, padding_id
         runner = as_runner(backend, shots, seed, noise)
-        self.tokens = nn.Embedding(vocabulary, d_model)
+        self.tokens: nn.Embedding | nn.Linear = (
+            nn.Embedding(vocabulary, d_model) if features is None else nn.Linear(features, d_model)
+        )
         self.positions = nn.Embedding(context, d_model)
         for embedding in (self.tokens, self.positions):
             nn.init.normal_(embedding.weight, std=0.1)
@@ -119,18 +127,34 @@ class Transformer(nn.Module):
         """Map (batch, tokens) to (batch, tokens, vocabulary), or to (batch, classes)."""
         self._check(ids)
         padding = None if self.padding_id is None else ids == self.padding_id
+        x = self.tokens(ids.to(self.tokens.weight.dtype) if ids.is_floating_point() else ids)
         if padding is None:
-            x = self.tokens(ids) + self.positions.weight[: ids.shape[-1]]
+            x = x + self.positions.weight[: x.shape[-2]]
         else:
-            x = self.tokens(ids) + self.positions(((~padding).cumsum(-1) - 1).clamp(min=0))
+            x = x + self.positions(((~padding).cumsum(-1) - 1).clamp(min=0))
         for block in self.blocks:
             x = block(x, padding)  # (batch, tokens, d_model)
         x = self.norm(x)
         logits: Tensor = self.head(x if self.classes is None else _mean(x, padding))
         return logits
 
+    def random_inputs(self, count: int) -> Tensor:
+        """Draw inputs that fill the context and hold no padding, from torch's global generator."""
+        if isinstance(self.tokens, nn.Linear):
+            return torch.randn(count, self.context, self.tokens.in_features)
+        ids = [i for i in range(self.tokens.num_embeddings) if i != self.padding_id]
+        return torch.tensor(ids)[torch.randint(len(ids), (count, self.context))]
+
     def _check(self, ids: Tensor) -> None:
-        if ids.ndim < 1 or ids.dtype not in (torch.int32, torch.int64):
+        if isinstance(self.tokens, nn.Linear):
+            width = self.tokens.in_features
+            if ids.ndim < 2 or ids.shape[-1] != width or not ids.is_floating_point():
+                raise ConfigError(
+                    f"Features must be floats of shape (batch, tokens, {width}), not {ids.dtype} "
+                    f"of shape {tuple(ids.shape)}."
+                )
+            ids = ids[..., 0]
+        elif ids.ndim < 1 or ids.dtype not in (torch.int32, torch.int64):
             raise ConfigError(
                 f"Token ids must be int64 or int32 of shape (batch, tokens), not {ids.dtype} of "
                 f"shape {tuple(ids.shape)}."
@@ -140,7 +164,7 @@ class Transformer(nn.Module):
                 f"This model's context is {self.context} tokens, and the input has "
                 f"{ids.shape[-1]}. Shorten it, or build the model with a longer context."
             )
-        if ids.numel():
+        if isinstance(self.tokens, nn.Embedding) and ids.numel():
             low, high = map(int, ids.aminmax())
             if low < 0 or high >= self.tokens.num_embeddings:
                 raise ConfigError(

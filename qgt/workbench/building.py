@@ -9,7 +9,7 @@ from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS
-from qgt.workbench.data import resolve_data
+from qgt.workbench.data import settle
 from qgt.workbench.shots import plan_shots, shared_runner
 
 __all__ = ["build_model", "resolve", "share_shots", "simulated_copy"]
@@ -18,7 +18,7 @@ __all__ = ["build_model", "resolve", "share_shots", "simulated_copy"]
 def resolve(config: Config) -> Config:
     """Return the config with every default written out, so that later defaults cannot alter it."""
     slots = {slot: resolve_choice(slot, getattr(config.model, slot)) for slot in COMPONENT_SLOTS}
-    return attrs.evolve(config, data=resolve_data(config.data)).updated({"model": slots})
+    return settle(config).updated({"model": slots})
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
@@ -61,7 +61,14 @@ def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
         gradient=backend.gradient,
         noise=config.noise,
     )
-    return Transformer(len(vocabulary), backend=runner, **attrs.asdict(config.model)).to(device)
+    return Transformer(
+        len(vocabulary),
+        classes=len(vocabulary.classes) or None,
+        padding_id=vocabulary.padding_id,
+        features=len(vocabulary.scaling.mean) if vocabulary.scaling else None,
+        backend=runner,
+        **attrs.asdict((config if config.model.context else settle(config)).model),
+    ).to(device)
 
 
 def _device(name: str) -> torch.device:

@@ -6,13 +6,13 @@ from pathlib import Path
 import attrs
 
 from qgt.config import Config, DataConfig
-from qgt.dataset import DataError, Dataset, Examples, Splits, Vocabulary
+from qgt.dataset import IGNORED, DataError, Dataset, Examples, Splits, Vocabulary
 from qgt.errors import ConfigError, suggest
 from qgt.options import structure
 from qgt.registry import installed
-from qgt.workbench.text import text_splits
+from qgt.workbench import reading
 
-__all__ = ["fingerprint", "is_named", "load_splits", "resolve_data"]
+__all__ = ["file_examples", "fingerprint", "is_named", "load_splits", "resolve_data", "settle"]
 
 
 def is_named(config: DataConfig) -> bool:
@@ -21,11 +21,13 @@ def is_named(config: DataConfig) -> bool:
 
 
 def resolve_data(config: DataConfig) -> DataConfig:
-    """Return the section with a data set's default options filled in, or with absolute paths."""
+    """Return the section with absolute paths, and a data set's default options filled in."""
     if is_named(config):
         options = attrs.asdict(_dataset(config))  # type: ignore[arg-type]
+        if isinstance(path := options.get("path"), str) and path:
+            options["path"] = _absolute(path)
         return attrs.evolve(config, options=options)
-    if not Path(config.source).expanduser().exists():
+    if not config.source or not Path(config.source).expanduser().exists():
         hint = suggest(config.source, installed().names("dataset"), "Data sets")
         raise DataError(f"{config.source!r} is neither a data set nor a file. {hint}")
     if config.options:
@@ -41,18 +43,46 @@ def resolve_data(config: DataConfig) -> DataConfig:
     )
 
 
+def settle(config: Config) -> Config:
+    """Return the config with what the data decides written out: task, tokenizer and context."""
+    data, context = resolve_data(config.data), config.model.context
+    if is_named(data):
+        context = context or _dataset(data).default_context()
+    elif None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
+        rows = reading.read_parts(data)["train"]
+        data = reading.settled(data, rows)
+        context = context or reading.fitting_context(rows, data)
+    return attrs.evolve(config, data=data, model=attrs.evolve(config.model, context=context))
+
+
 def load_splits(config: Config, vocabulary: Vocabulary | None = None) -> Splits:
     """Load a config's data. Give a trained model's `vocabulary` to get the ids that it knows."""
-    data = resolve_data(config.data)
-    if not is_named(data):
-        return text_splits(data, config.model.context, vocabulary)
-    splits = _dataset(data).load(data, config.model.context, config.train.seed)
+    config = settle(config)
+    data, context, seed = config.data, config.model.context, config.train.seed
+    assert context is not None
+    if is_named(data):
+        splits = _dataset(data).load(data, context, seed)
+    else:
+        splits = reading.make_splits(reading.read_parts(data), data, context, seed, vocabulary)
     if vocabulary is not None and vocabulary != splits.vocabulary:
         raise DataError(
             f"The data set {data.source!r} has another vocabulary than this run. "
             "Use data of the kind that the run was trained on."
         )
-    return splits
+    task = "classify" if splits.vocabulary.classes else "language"
+    if data.task not in (None, task):
+        raise ConfigError(f"data.task must be {task!r} for {data.source}, not {data.task!r}.")
+    return attrs.evolve(splits, vocabulary=_counted(splits))
+
+
+def file_examples(config: Config, vocabulary: Vocabulary) -> tuple[Examples, tuple[str, ...]]:
+    """Return all of `data.source` as test examples for a trained model, and notes on them."""
+    task = "classify" if vocabulary.classes else "language"
+    config = settle(config.updated({"data": {"task": task}}))
+    assert config.model.context is not None
+    rows = reading.read(Path(config.data.source), config.data, part="test")
+    examples, notes = reading.make_examples(rows, vocabulary, config.model.context)
+    return examples, (*rows.notes, *notes)
 
 
 def fingerprint(examples: Examples) -> str:
@@ -60,6 +90,13 @@ def fingerprint(examples: Examples) -> str:
     digest = hashlib.sha256(examples.inputs.numpy().tobytes())
     digest.update(examples.targets.numpy().tobytes())
     return digest.hexdigest()
+
+
+def _counted(splits: Splits) -> Vocabulary:
+    train, vocabulary = splits.train, splits.vocabulary
+    answers = train.targets[train.targets != IGNORED] if train.stream is None else train.stream
+    counts = answers.bincount(minlength=len(vocabulary.classes or vocabulary.tokens))
+    return attrs.evolve(vocabulary, counts=tuple(counts.tolist()))
 
 
 def _dataset(config: DataConfig) -> Dataset:

@@ -154,7 +154,12 @@ def _test(run: Run, examples: Examples, monitor: Monitor, repeat: int = 0) -> Sc
 
 
 def _result(
-    run: Run, test: Score, examples: Examples, bayes: Score | None, sizes: dict[str, int], bill: Bill
+    run: Run,
+    test: Score,
+    examples: Examples,
+    bayes: Score | None,
+    sizes: dict[str, int],
+    bill: Bill,
 ) -> dict[str, Any]:
     return {
         "test": test.as_dict(),

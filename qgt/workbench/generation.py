@@ -52,8 +52,8 @@ def generate(
         torch.manual_seed(sampling.seed)
         for done in range(1, sampling.length + 1):
             logits = model(torch.tensor([ids[-model.context :]], device=device))[0, -1].cpu()
-            if vocabulary.unknown_id is not None:
-                logits[vocabulary.unknown_id] = -math.inf
+            for banned in {vocabulary.unknown_id, vocabulary.padding_id} - {None}:
+                logits[banned] = -math.inf
             ids.append(int(torch.multinomial(sampling.probabilities(logits), 1)))
             monitor.progress("Generating", done, sampling.length)
     needs_space = vocabulary.tokenizer == "word" and prompt[-1:].strip()

@@ -1,7 +1,10 @@
-"""The loss plot of a run."""
+"""The plots of a run. Users' text is drawn as it is."""
 
 import io
+import itertools
 import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -9,7 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from qgt.dataset import Score
 from qgt.workbench.training import History
 
-__all__ = ["loss_plot"]
+__all__ = ["class_plots", "loss_plot"]
+
+_MOST_NAMED = 10
 
 
 def loss_plot(history: History, title: str, bayes: Score | None) -> bytes:
@@ -26,6 +31,41 @@ def loss_plot(history: History, title: str, bayes: Score | None) -> bytes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
+    return _png(figure)
+
+
+def class_plots(classes: Sequence[Mapping[str, Any]], confusion: Sequence[Sequence[int]]) -> bytes:
+    """Return a PNG of each class's precision-recall curve, and the confusion matrix."""
+    figure = Figure(figsize=(11, 4.4), dpi=130, layout="constrained")
+    curves, matrix = figure.subplots(1, 2)
+    lines = [
+        curves.step([0, *kind["recall"]], [kind["precision"][0], *kind["precision"]])[0]
+        for kind in classes
+    ]
+    curves.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    curves.spines[["top", "right"]].set_visible(False)
+    curves.grid(alpha=0.25)
+    matrix.imshow(confusion, cmap="Blues", vmin=0)
+    matrix.set(xlabel="predicted", ylabel="true")
+    if len(classes) <= _MOST_NAMED:
+        names, places = [kind["name"][:20] for kind in classes], range(len(classes))
+        titles = [f"{k['average_precision']:.2f}  {k['name'][:20]}" for k in classes]
+        legend = curves.legend(
+            lines, titles, title="average precision", loc=(1.02, 0), frameon=False
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        matrix.set_xticks(places, names, rotation=45, ha="right", parse_math=False)
+        matrix.set_yticks(places, names, parse_math=False)
+        dark = max(map(max, confusion)) / 2
+        for row, column in itertools.product(places, places):
+            count = confusion[row][column]
+            colour = "white" if count > dark else "black"
+            matrix.text(column, row, str(count), color=colour, ha="center", va="center", size=8)
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
     image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from qgt.dataset import Examples, Score
+from qgt.dataset import IGNORED, Examples, Score
 from qgt.errors import QgtError
+from qgt.workbench.metrics import confusion, macro_f1
 
-__all__ = ["DivergenceError", "finite", "predict", "score"]
+__all__ = ["DivergenceError", "batches", "finite", "predict", "score"]
 
 _TOKENS_PER_BATCH = 2048
 
@@ -27,6 +28,11 @@ def finite(loss: Tensor) -> float:
     return value
 
 
+def batches(inputs: Tensor) -> tuple[Tensor, ...]:
+    """Return the row numbers of each batch in which to run inputs without gradients."""
+    return torch.arange(len(inputs)).split(max(1, _TOKENS_PER_BATCH // inputs.shape[1]))
+
+
 def predict(model: nn.Module, examples: Examples, rows: Tensor) -> tuple[Tensor, Tensor]:
     """Return the logits (predictions, choices) and the targets (predictions,) of some rows."""
     device = next(model.parameters()).device
@@ -39,13 +45,19 @@ def score(
 ) -> Score:
     """Score every prediction of a split. `report` hears the examples done and their total."""
     model.eval()
-    loss, right = 0.0, 0
-    size = max(1, _TOKENS_PER_BATCH // examples.inputs.shape[1])
+    loss, right, count, answers = 0.0, 0, 0, []
     with torch.no_grad():
-        for rows in torch.arange(len(examples)).split(size):
+        for rows in batches(examples.inputs):
             logits, targets = predict(model, examples, rows)
             loss += finite(nn.functional.cross_entropy(logits, targets, reduction="sum"))
             right += int((logits.argmax(-1) == targets).sum())
+            count += int((targets != IGNORED).sum())
+            if examples.targets.ndim == 1:
+                answers.append(logits.cpu().double().softmax(-1))
             if report:
                 report(int(rows[-1]) + 1, len(examples))
-    return Score(loss / examples.targets.numel(), right / examples.targets.numel())
+    if not answers:
+        return Score(loss / count, right / count)
+    probabilities = torch.cat(answers)
+    f1 = macro_f1(confusion(examples.targets, probabilities))
+    return Score(loss / count, right / count, f1, probabilities)

@@ -56,7 +56,7 @@ def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) 
 
 
 def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
-    inputs = _random_inputs(pilot)
+    inputs = pilot.random_inputs(_PILOT_SEQUENCES)
     shared_runner(pilot).stage_shots["*"] = _MARKER
     with Bill() as bill:
         pilot(inputs[:1])
@@ -114,11 +114,6 @@ def _by_variance(
         rates[stage] = math.sqrt(divergence / count) if 0 < divergence < math.inf else 0.0
     mean = sum(rates[s] * n for s, n in circuits.items()) / sum(circuits.values()) or 1.0
     return {stage: _FLOOR + (1 - _FLOOR) * rate / mean for stage, rate in rates.items()}
-
-
-def _random_inputs(model: Transformer) -> Tensor:
-    ids = [i for i in range(model.tokens.num_embeddings) if i != model.padding_id]
-    return torch.tensor(ids)[torch.randint(len(ids), (_PILOT_SEQUENCES, model.context))]
 
 
 def _numbers(table: Mapping[str, Any], where: str, *, whole: bool) -> dict[str, float]:

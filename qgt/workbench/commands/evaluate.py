@@ -14,7 +14,7 @@ __all__ = ["evaluate"]
 def evaluate(
     run: flags.RunFolder,
     data: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Score all of this text file instead.")
+        str | None, typer.Option(metavar="PATH", help="Score all of this file instead.")
     ] = None,
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Score only the first N examples.")

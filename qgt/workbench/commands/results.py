@@ -1,5 +1,6 @@
 """The tables that end `qgt train` and `qgt evaluate`."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,23 +8,38 @@ from qgt.workbench.terminal import show, show_table
 
 __all__ = ["show_result", "show_robustness"]
 
+_MOST_CLASSES = 10
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
 
 
 def show_result(result: Mapping[str, Any]) -> None:
-    """Show the test score, beside the Bayes limit where it is known, and the quantum bill."""
-    scores = {"Model": result["test"], "Bayes limit": result["bayes"]}
+    """Show the test score beside a trivial floor and any Bayes limit, and the quantum bill."""
+    classes = result.get("classes")
+    floor = "Majority class" if classes else "Unigram model"
+    last, form = ("macro_f1", ".3f") if classes else ("perplexity", ".4g")
+    scores = {"Model": result["test"], floor: result.get("floor"), "Bayes limit": result["bayes"]}
+    title = f"Test ({result['examples']['test']:,} examples)"
     show_table(
-        [f"Test ({result['examples']['test']:,} examples)", "Loss", "Accuracy", "Perplexity"],
+        [title, "Loss", "Accuracy", last.replace("_f", " F").title()],
         [
-            [name, f"{s['loss']:.4f}", f"{s['accuracy']:.2%}", f"{s['perplexity']:.4g}"]
+            [name, f"{s['loss']:.4f}", f"{s['accuracy']:.2%}", format(s.get(last, math.nan), form)]
             for name, s in scores.items()
             if s
         ],
         numbers=True,
     )
+    if result.get("floor") and result["test"]["loss"] >= result["floor"]["loss"]:
+        show(f"The model's loss is no lower than that of the {floor.lower()}.")
     if result["bayes"] and result["test"]["accuracy"] > result["bayes"]["accuracy"]:
         show("The limit is an expectation: a finite test split can land above it by chance.")
+    if classes and len(classes) <= _MOST_CLASSES:
+        show("")
+        numbered = list(enumerate(zip(classes, result["confusion"], strict=True), 1))
+        show_table(
+            ["True \\ predicted", *(f"#{number}" for number, _ in numbered)],
+            [[f"#{number} {kind['name']}", *map(str, row)] for number, (kind, row) in numbered],
+            numbers=True,
+        )
     show("")
     bill = result["bill"]
     if bill["circuits"]:

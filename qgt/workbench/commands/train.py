@@ -23,7 +23,7 @@ def train(
     ] = None,
     data: Annotated[
         str | None,
-        typer.Option(metavar="NAME|PATH", help="A data set or a text file. By default, markov."),
+        typer.Option(metavar="NAME|PATH", help="A data set, file or folder. By default, markov."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -57,9 +57,10 @@ def train(
         return
     terminal.say("")
     show_result(result)
+    next_step = "predict {} INPUT" if "classes" in result else "generate {}"
     terminal.show(
         f"Stopped by train.{result['stopped_by']} after {result['steps']:,} steps and "
         f"{result['seconds']:.0f} s; kept the weights of step {result['best_step']:,}.\n"
         f"Saved in {result['run']}, with the plot loss.png.\n"
-        f"Next: qgt generate {shlex.quote(result['run'])}"
+        f"Next: qgt {next_step.format(shlex.quote(result['run']))}"
     )

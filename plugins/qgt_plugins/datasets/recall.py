@@ -1,0 +1,59 @@
+"""Associative recall: a task that one layer of attention can solve, and no bag of tokens can."""
+
+import attrs
+import numpy as np
+import torch
+
+from qgt.config import DataConfig
+from qgt.dataset import IGNORED, DataError, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.options import within
+
+__all__ = ["Recall"]
+
+_LONGEST = 128
+
+
+@attrs.frozen
+class Recall(Dataset):
+    """Pairs and then a query, such as `k1v0 k2v2 k0v1 k1`, whose answer is `v0`.
+
+    With n = context - 1, each of n keys and n values occurs once, paired and ordered at random. So
+    chance is 1/n, and the Bayes accuracy is 100%. A pair is one token, so one layer is enough.
+    As a language task only the last prediction counts.
+
+    Attributes:
+        train: The number of training sequences; likewise `valid` and `test`.
+    """
+
+    train: int = attrs.field(default=10_000, validator=within(1, 10**7))
+    valid: int = attrs.field(default=1_000, validator=within(1, 10**7))
+    test: int = attrs.field(default=1_000, validator=within(1, 10**7))
+
+    def load(self, config: DataConfig, context: int, seed: int) -> Splits:
+        """Draw each split from its own random stream, so that its size changes no other."""
+        if not 3 <= context <= _LONGEST:
+            raise DataError(f"recall needs a model.context from 3 to {_LONGEST}, not {context}.")
+        keys, values = ([f"{letter}{i}" for i in range(context - 1)] for letter in "kv")
+        tokens = (*(key + value for key in keys for value in values), *keys)
+        classify, streams = config.task == "classify", np.random.default_rng(seed).spawn(3)
+        train, valid, test = (
+            _draw(count, context - 1, rng, classify=classify)
+            for count, rng in zip((self.train, self.valid, self.test), streams, strict=True)
+        )
+        if classify:
+            return Splits(
+                train, valid, test, Vocabulary(tokens, classes=(*values,)), Score(0, 1, 1)
+            )
+        return Splits(train, valid, test, Vocabulary((*tokens, *values)), Score(0, 1))
+
+
+def _draw(count: int, n: int, rng: np.random.Generator, *, classify: bool) -> Examples:
+    keys, values = (rng.permuted(np.tile(np.arange(n), (count, 1)), axis=1) for _ in range(2))
+    asked = np.arange(count), rng.integers(n, size=count)
+    inputs = torch.from_numpy(np.column_stack([keys * n + values, n * n + keys[asked]]))
+    answers = torch.from_numpy(values[asked])
+    if classify:
+        return Examples(inputs, answers, bayes_loss=0.0)
+    targets = torch.full_like(inputs, IGNORED)
+    targets[:, -1] = n * n + n + answers
+    return Examples(inputs, targets, bayes_loss=0.0)

@@ -1,0 +1,154 @@
+"""What a model reads and answers: all that a run must store to take new inputs."""
+
+import functools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from qgt import bpe
+from qgt.errors import DataError
+
+__all__ = ["PAD", "UNKNOWN", "Scaling", "Vocabulary", "tokenize"]
+
+Tokenizer = Literal["char", "word", "bpe"]
+
+UNKNOWN = "<unk>"
+PAD = "<pad>"
+
+_WHOLE = (UNKNOWN, "\n")
+# Anything but space and punctuation, so that combining marks stay with their letters.
+_LETTER = r"[^\s!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u2010-\u205e\u3001-\u3011]"
+_WORD = re.compile(rf"{UNKNOWN}|{_LETTER}+(?:['\u2019-]{_LETTER}+)*|\S|\n")
+
+
+def tokenize(text: str, tokenizer: Tokenizer, *, lowercase: bool = False) -> Sequence[str]:
+    r"""Cut text into characters, or else into words, punctuation marks and line breaks.
+
+    >>> tokenize("Nay, 'tis well-met\n", "word")
+    ['Nay', ',', "'", 'tis', 'well-met', '\n']
+    """
+    text = unicodedata.normalize("NFC", text.lower() if lowercase else text)
+    return text if tokenizer == "char" else _WORD.findall(text)
+
+
+@attrs.frozen
+class Scaling:
+    """The mean and spread of each feature in the training rows, and its column's name if any."""
+
+    mean: tuple[float, ...]
+    spread: tuple[float, ...]
+    names: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Vocabulary:
+    """A model's tokens and classes, and how raw input becomes tokens. It is plain JSON data.
+
+    Attributes:
+        tokens: In the order of their ids. "<unk>", if there, stands for all others, and "<pad>"
+            fills short sequences.
+        classes: The names of the classes; none for a language model.
+        merges: For `bpe`, the two pieces of each merge, in order.
+        codes: For images, the pixels of the patch that each token stands for.
+        scaling: For feature vectors, which take the place of tokens.
+        counts: How often each token or class is the answer in training.
+    """
+
+    tokens: tuple[str, ...]
+    tokenizer: Tokenizer = "word"
+    classes: tuple[str, ...] = ()
+    lowercase: bool = False
+    merges: tuple[tuple[str, ...], ...] = attrs.field(default=(), repr=False)
+    codes: tuple[tuple[int, ...], ...] = attrs.field(default=(), repr=False)
+    scaling: Scaling | None = None
+    counts: tuple[int, ...] = attrs.field(default=(), eq=False, repr=False)
+
+    @classmethod
+    def fit(
+        cls,
+        tokens: Iterable[str],
+        tokenizer: Tokenizer,
+        size: int,
+        *,
+        lowercase: bool = False,
+        padded: bool = False,
+    ) -> "Vocabulary":
+        """Return at most `size` tokens for what `tokenize` gave: "<unk>" and "<pad>" come last."""
+        counts = Counter(tokens)
+        del counts[UNKNOWN], counts[PAD]
+        last = [UNKNOWN, PAD] if padded else [UNKNOWN]
+        merges: list[tuple[str, str]] = []
+        if tokenizer == "bpe":
+            last = ["\n", *last] if counts.pop("\n", 0) else last
+            kept, merges = bpe.learn(counts, max(0, size - len(last)))
+        else:
+            kept = [token for token, _ in counts.most_common(size - len(last))]
+        return cls((*kept, *last), tokenizer, lowercase=lowercase, merges=tuple(merges))
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        """The id of each token."""
+        return {token: index for index, token in enumerate(self.tokens)}
+
+    @property
+    def unknown_id(self) -> int | None:
+        """The id of "<unk>", or None if the vocabulary is closed."""
+        return self.ids.get(UNKNOWN)
+
+    @property
+    def padding_id(self) -> int | None:
+        """The id of "<pad>", or None if sequences are never padded."""
+        return self.ids.get(PAD)
+
+    def lookup(self, tokens: Sequence[str]) -> Tensor:
+        """Return the ids, shape (ids,), of what `tokenize` gave. With `bpe` a word has several."""
+        if self.tokenizer == "bpe":
+            tokens = [piece for word in tokens for piece in self._pieces(word)]
+        ids, unknown = self.ids, self.unknown_id
+        if unknown is None and (strange := [token for token in tokens if token not in ids]):
+            raise DataError(
+                f"{strange[0]!r} is not among the {len(self)} tokens of this vocabulary. "
+                f"Use tokens such as {self.decode(range(min(5, len(self))))!r}."
+            )
+        found = (ids.get(token, unknown) for token in tokens)
+        return torch.from_numpy(np.fromiter(found, np.int64, len(tokens)))
+
+    def encode(self, text: str) -> Tensor:
+        """Return the ids of a text's tokens, shape (tokens,)."""
+        return self.lookup(tokenize(text, self.tokenizer, lowercase=self.lowercase))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Return the text of some ids. Words are joined by spaces."""
+        tokens = [self.tokens[index] for index in ids]
+        if self.tokenizer == "char":
+            return "".join(tokens)
+        if self.tokenizer == "bpe":
+            text = "".join(tokens).replace(UNKNOWN, f" {UNKNOWN}").replace(bpe.START, " ")
+            return text.replace("\n ", "\n").removeprefix(" ")
+        return re.sub(" ?\n ?", "\n", " ".join(tokens))
+
+    def _pieces(self, word: str) -> list[str]:
+        if word not in self._segments:
+            self._segments[word] = bpe.segment(word, self._ranks)
+        return self._segments[word]
+
+    @functools.cached_property
+    def _segments(self) -> dict[str, list[str]]:
+        return {token: [token] for token in _WHOLE}
+
+    @functools.cached_property
+    def _ranks(self) -> dict[tuple[str, str], int]:
+        return {(left, right): rank for rank, (left, right) in enumerate(self.merges)}
