@@ -78,6 +78,11 @@ class Noise:
         return any((*self.after_gate(1), *self.after_gate(2)))
 
     @property
+    def gate_by_gate(self) -> bool:
+        """Whether results depend on the lowered gates, and not only on their product."""
+        return self.on_gates or "zne" in self.mitigation
+
+    @property
     def flips(self) -> tuple[float, ...]:
         """The chances of reading 1 for a 0, and 0 for a 1."""
         return _pair(self.readout)

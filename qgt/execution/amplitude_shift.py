@@ -22,18 +22,19 @@ from qgt.circuit.lowering import nonlinear_amplitudes
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Measurement
+from qgt.noise import Noise
 
 
 def sampled_trees(
-    evaluate: Evaluator, circuit: Circuit, measurement: Measurement
+    circuit: Circuit, measurement: Measurement, shots: int | None, noise: Noise | None
 ) -> frozenset[tuple[Parameter, ...]]:
     """Return the amplitudes whose small pairs are shifted too: none without shots.
 
     That is right only where the result depends on the prepared state and not on the tree's gates.
     """
-    if evaluate.shots is None or evaluate.gate_by_gate:
+    if shots is None or (noise and noise.gate_by_gate):
         return frozenset()
-    return _linear(circuit, () if evaluate.noise else measurement.flags)
+    return _linear(circuit, () if noise else measurement.flags)
 
 
 @functools.lru_cache(maxsize=256)
@@ -51,7 +52,7 @@ def with_singular_gradients(
     lowered: Lowered,
 ) -> Tensor:
     """Return `values`, with the gradients that the lowered trees' angles cannot carry."""
-    sampled = sampled_trees(evaluate, circuit, measurement)
+    sampled = sampled_trees(circuit, measurement, evaluate.shots, evaluate.noise)
     for parameters, qubits in lowered.trees:
         vectors = bindings.gather(parameters).unflatten(-1, (-1, 2**qubits))
         if not vectors.requires_grad:

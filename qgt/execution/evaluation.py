@@ -46,11 +46,6 @@ class Evaluator:
     corrections: dict[tuple[Circuit, Probabilities], Tensor] = attrs.Factory(dict)
     calibrating: Circuit | None = None
 
-    @property
-    def gate_by_gate(self) -> bool:
-        """Whether results depend on the lowered gates, and not only on their product."""
-        return self.noise.on_gates or len(self.noise.extrapolation) > 1
-
     def extrapolated(
         self,
         circuit: Circuit,
@@ -60,7 +55,7 @@ class Evaluator:
     ) -> Tensor:
         """Return the rows that `measure` gives, by default a plain call, over all noise scales."""
         measure = measure or Evaluator.__call__
-        if not self.gate_by_gate:
+        if not self.noise.gate_by_gate:
             return measure(self, circuit, measurement, bindings)
         lowered = lower(circuit)
         gates, angles = lowered.circuit, lowered.bind(bindings)

@@ -144,20 +144,21 @@ class Runner:
             empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
             return _linked(empty, bindings)
         wanted = torch.is_grad_enabled() and any(g.requires_grad for g in bindings.groups)
-        random = self.shots or self._trajectories or (wanted and self.gradient == "spsa")
+        gradient = self._method(self.gradient) if wanted else None  # A stage's shots may differ.
+        random = self.shots or self._trajectories or gradient == "spsa"
         evaluate = Evaluator(
             self.name,
             self.backend,
             self.shots,
             self.generator() if random else None,
-            self.gradient if wanted else None,
+            gradient,
             self.stage or "run",
             open_bills(),
             self.noise,
         )
         if not wanted:
             return evaluate.extrapolated(circuit, measurement, bindings)
-        if self.gradient != _EXACT:
+        if gradient != _EXACT:
             return _differentiable(evaluate, circuit, measurement, bindings)
         with torch.no_grad():
             sampled = evaluate.extrapolated(circuit, measurement, bindings)
@@ -272,7 +273,7 @@ def _differentiable(
     can, shifts = evaluate.backend.capabilities, evaluate.gradient in _SHIFTS
     measure = parameter_shift if shifts else None
     values = evaluate.extrapolated(circuit, measurement, bindings, measure)
-    if shifts or evaluate.gate_by_gate:
+    if shifts or evaluate.noise.gate_by_gate:
         lowered = lower_to_shift(evaluate, circuit)
     else:
         flags = measurement.flags if can.flags and not evaluate.noise else ()

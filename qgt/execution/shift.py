@@ -35,7 +35,7 @@ def shiftable(operations: frozenset[str]) -> frozenset[str]:
 
 def lower_to_shift(evaluate: Evaluator, circuit: Circuit) -> Lowered:
     """Return the circuit whose angles are shifted. Under gate noise it is the noisy one."""
-    if evaluate.gate_by_gate:
+    if evaluate.noise.gate_by_gate:
         return lower(circuit)
     return lower(circuit, shiftable(evaluate.backend.capabilities.operations))
 
@@ -48,7 +48,8 @@ def parameter_shift(
     They are shifted one angle at a time, or all at once if the gradient is "spsa".
     """
     lowered = lower_to_shift(evaluate, circuit)
-    angles = lowered.bind(bindings, sampled_trees(evaluate, circuit, measurement))
+    sampled = sampled_trees(circuit, measurement, evaluate.shots, evaluate.noise)
+    angles = lowered.bind(bindings, sampled)
     plain, symbols = _separate(lowered.circuit), lowered.circuit.symbols
     gates = [op.name for op in plain.operations if op.parameters and _is_symbolic(op.parameters[0])]
     rules = {
@@ -68,8 +69,8 @@ def parameter_shift(
     def pull(table: Tensor, upstream: Tensor) -> Tensor:
         if evaluate.gradient != "spsa" or evaluate.generator is None:
             return _one_by_one(shifted, table, rules, upstream)
-        sampled = bool(evaluate.shots or evaluate.noise.trajectories)
-        return spsa(shifted, table, list(rules), upstream, evaluate.generator, sampled=sampled)
+        random = bool(evaluate.shots or evaluate.noise.trajectories)
+        return spsa(shifted, table, list(rules), upstream, evaluate.generator, sampled=random)
 
     result: Tensor = _Shift.apply(angles.table(symbols), values, pull)  # type: ignore[no-untyped-call]
     return result

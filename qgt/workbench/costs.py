@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qgt.circuit import GATES, Circuit, count, count_angles
 from qgt.execution import Expectations
-from qgt.execution.amplitude_shift import stuck_amplitudes
+from qgt.execution.amplitude_shift import sampled_trees, stuck_amplitudes
 from qgt.workbench.tracing import Batch
 
 __all__ = ["gradient_circuits", "oracle_gates", "shots_needed"]
@@ -64,10 +64,12 @@ def _amplitude_shifts(batch: Batch, circuit: Circuit) -> int:
         return 0
     loads = [op for op in circuit.operations if GATES[op.name].amplitudes]
     trees = collections.Counter((op.parameters, len(op.targets)) for op in loads)
+    charge = batch.charge
+    sampled = sampled_trees(circuit, charge.measurement, charge.shots, charge.noise)
     for (parameters, qubits), uses in trees.items():
         vectors = bindings.gather(parameters).unflatten(-1, (-1, 2**qubits))
         if vectors.requires_grad:
-            stuck = stuck_amplitudes(vectors, parameters).flatten(-2)
+            stuck = stuck_amplitudes(vectors, parameters, parameters in sampled).flatten(-2)
             shifts += 4 * uses * int(bindings.flatten(stuck).sum())
     return shifts
 
