@@ -105,7 +105,10 @@ def main():
     header = ["Keys, as circuits, k = 2", "Recall", "Calls", "Qubits", "CX", "Same as emulated"]
     table(header, circuits(queries // 2))
     table(["Oracle, 8 keys, k = 1", "Recall", "Qubits", "CX"], oracles(queries // 4))
-    table(["Scorer", "Depth", "CX", "Shots for an error of 0.01", "CX in all"], estimation(queries))
+    table(
+        ["Scorer", "Depth", "CX", "Shots for an error of 0.01", "CX in all"],
+        estimation(4 * queries),
+    )
 
 
 if __name__ == "__main__":
