@@ -125,7 +125,7 @@ def evaluate(
     for note in notes:
         monitor.note(note)
     examples = Examples(examples.inputs[:limit], examples.targets[:limit])
-    rehearse(run, lambda stand_in: score(stand_in, examples), monitor)
+    rehearse(run, lambda model: [score(model, examples) for _ in range(repeats or 1)], monitor)
     with Bill() as bill:
         test = _test(run, examples, monitor)
     result = _result(run, test, examples, bayes, sizes | {"test": len(examples)}, bill)

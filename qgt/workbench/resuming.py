@@ -10,11 +10,12 @@ from typing import Any
 import attrs
 import torch
 
-from qgt.config import Config, read_config, read_toml
+from qgt.config import Config, read_config, read_toml, without_budget
 from qgt.dataset import Splits
 from qgt.execution import Bill
 from qgt.execution.bill import Account
-from qgt.registry import installed
+from qgt.model import resolve_choice
+from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.checkpoints import Checkpoint, read_checkpoint
 from qgt.workbench.data import fingerprint
 from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading
@@ -24,7 +25,6 @@ from qgt.workbench.runs import plugins, read_manifest, require_plugins, saved_co
 __all__ = ["Ledger", "finished_result", "resumed_config"]
 
 _FIXED_IN_TRAIN = {"train.seed", "train.batch_size", "train.gradient_interval"}
-_FILES = {"data.source", "data.valid", "data.test"}  # May move: the data's hash vouches for them.
 
 
 def resumed_config(folder: Path, source: str | None, overrides: Mapping[str, Any]) -> Config:
@@ -46,9 +46,8 @@ def resumed_config(folder: Path, source: str | None, overrides: Mapping[str, Any
         layer = {"preset": source} if source else {}
     else:
         layer = read_toml(Path(source))
-    config = saved_config(table).updated(layer, overrides)
-    require_plugins(config, recorded, data=True)
-    return config
+    require_plugins(saved := saved_config(table), recorded, data=True)
+    return saved.updated(layer, overrides)
 
 
 def finished_result(
@@ -105,7 +104,7 @@ class Ledger:
         """Return the ledger as plain data."""
         sets = {k: sorted(v) for k, v in vars(self.bill).items() if isinstance(v, set)}
         return {
-            "config": self.config.as_dict(),
+            "config": without_budget(self.config.as_dict()),
             "plugins": plugins(self.config),
             "environment": _environment(),
             "data": self.data,
@@ -149,14 +148,18 @@ def _environment() -> dict[str, Any]:
 
 
 def _may_change(key: str, config: Config) -> bool:
+    """Tell whether a key leaves the run what it is. For `data`, the examples' hash decides."""
     section, _, name = key.partition(".")
     if section == "backend":
         return name.partition(".")[0] not in attrs.asdict(config.backend)
-    return key in _FILES or (section == "train" and key not in _FIXED_IN_TRAIN)
+    return section == "data" or (section == "train" and key not in _FIXED_IN_TRAIN)
 
 
 def _differences(old: Config, new: Config) -> Iterator[tuple[str, Any, Any]]:
-    before, after = (dict(_flat(json.loads(json.dumps(c.as_dict())))) for c in (old, new))
+    slots = {slot: resolve_choice(slot, getattr(old.model, slot)) for slot in COMPONENT_SLOTS}
+    old = old.updated({"model": slots})  # With any option that a component has gained since.
+    tables = json.loads(json.dumps([without_budget(c.as_dict()) for c in (old, new)]))
+    before, after = (dict(_flat(table)) for table in tables)
     for key in before | after:
         if before.get(key) != after.get(key):
             yield key, before.get(key), after.get(key)

@@ -124,7 +124,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         if (folder / CHECKPOINT).exists():
             raise RunError(
-                f"The run in {folder} has not finished. Go on with: {resume_command(folder)}\n"
+                f"The run in {folder} has not finished: it has no {MANIFEST}.\n"
+                f"Go on with: {resume_command(folder)}\n"
                 "To end it where it stands, add: --set train.steps=1"
             )
         raise RunError(f"{folder} has no {MANIFEST}. Give a folder that `qgt train` wrote.")

@@ -15,7 +15,7 @@ from qgt.model import Block, Transformer
 
 __all__ = ["divide", "plan_shots", "shared_runner"]
 
-_PILOT_SEQUENCES = 16
+_PILOT_TOKENS = 2048  # A few inputs cause most of the divergence, so fewer give a poor estimate.
 _MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.
 _FLOOR = 0.1  # Of the uniform shots: a stage that is quiet now still needs shots for its gradient.
 
@@ -56,7 +56,7 @@ def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) 
 
 
 def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
-    inputs = pilot.random_inputs(_PILOT_SEQUENCES)
+    inputs = pilot.random_inputs(max(1, _PILOT_TOKENS // pilot.context))
     shared_runner(pilot).stage_shots["*"] = _MARKER
     with Bill() as bill:
         pilot(inputs[:1])
@@ -77,19 +77,21 @@ def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
     even = total // max(1, sum(circuits.values()))
     rates = dict.fromkeys(circuits, 1.0)
     if isinstance(config.split, dict):
-        rates = _by_weights(config.split, circuits)
+        rates = _by_weights(config.split, bill.stages, circuits)
     elif config.split == "variance" and circuits:
         rates = _by_variance(pilot, inputs, circuits, even)
     return {**divide(total, circuits, rates), "*": even}
 
 
-def _by_weights(split: Mapping[str, Any], circuits: Mapping[str, int]) -> dict[str, float]:
+def _by_weights(
+    split: Mapping[str, Any], stages: Collection[str], circuits: Mapping[str, int]
+) -> dict[str, float]:
     weights = _numbers(split, "backend.split", whole=False)
-    keys = _assign(weights, circuits, "backend.split")
+    keys = _assign(weights, stages, "backend.split")
     if missing := [stage for stage in circuits if stage not in keys]:
         raise ConfigError(f"backend.split gives no weight to {', '.join(missing)}. Add one.")
     sizes = {key: sum(n for s, n in circuits.items() if keys[s] == key) for key in keys.values()}
-    return {stage: weights[key] / sizes[key] for stage, key in keys.items()}
+    return {stage: weights[key] / sizes[key] for stage, key in keys.items() if stage in circuits}
 
 
 def _by_variance(

@@ -236,7 +236,8 @@ class _Loop:
             if groups := [
                 g for g, verdict in verdicts.items() if verdict == kind and g not in told
             ]:
-                history.warnings.append({"step": history.steps, "kind": kind, "groups": groups})
+                step = history.gradients[-1]["step"]
+                history.warnings.append({"step": step, "kind": kind, "groups": groups})
                 self.monitor.note(f"Warning: {warning(history.warnings[-1])}")
 
     def _log_losses(self) -> None:

@@ -68,7 +68,7 @@ def test_other_files_are_never_replaced(cli):
 
 
 def test_each_run_gets_a_new_folder_and_a_failed_one_leaves_none(cli):
-    cli.error(*QUICK, "--set", "train.lr=1e30")
+    cli.error(*QUICK, "--set", "model.heads=3")
     assert [Path(cli.json(*QUICK)["run"]).name for _ in range(2)] == [
         "classical-markov",
         "classical-markov-2",
