@@ -1,0 +1,90 @@
+"""W(4, 4, 64) with 1,000 shots and parameter shift, on `native` and on PennyLane's default.qubit.
+
+Each gives sampled values and the sampled gradients of the inputs and the weights, on one core.
+PennyLane is timed once, because it takes half a minute. `--quick` leaves it out. A second table
+gives the cost of the other modes on `native`, as a ratio to exact mode.
+"""
+
+import os
+import sys
+import time
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import torch
+from circuits import layered, ring
+from timing import processor, race, table
+
+import qgt
+
+QUBITS, LAYERS, BATCH, SHOTS = 4, 4, 64, 1000
+CIRCUIT, WORDS = layered(QUBITS, LAYERS)
+NOISE = qgt.Noise(depolarizing=(0.001, 0.01), damping=0.001, readout=0.02)
+MODES = {
+    "exact": {},
+    "1,000 shots, parameter shift": {"shots": SHOTS},
+    "10^12 shots, parameter shift": {"shots": 10**12},
+    "1,000 shots, SPSA": {"shots": SHOTS, "gradient": "spsa"},
+    "1,000 shots, exact gradients": {"shots": SHOTS, "gradient": "exact"},
+    "noise, exact": {"noise": NOISE},
+    "noise, 1,000 shots, parameter shift": {"noise": NOISE, "shots": SHOTS},
+}
+
+torch.manual_seed(0)
+X = torch.randn(BATCH, QUBITS, requires_grad=True)
+W = torch.randn(LAYERS * QUBITS * 2, requires_grad=True)
+PULL = torch.randn(BATCH, QUBITS)
+
+
+def step(forward):
+    z = forward(X, W)
+    return z.detach(), *torch.autograd.grad((z * PULL).sum(), (X, W))
+
+
+def native(**options):
+    return lambda: step(lambda x, w: qgt.run(CIRCUIT, WORDS, inputs=x, weights=w, **options))
+
+
+def pennylane():
+    """Row by row: its parameter shift refuses to differentiate a broadcast input."""
+    import pennylane as qml
+
+    device = qml.device("default.qubit", wires=QUBITS, seed=0)
+
+    @qml.set_shots(SHOTS)
+    @qml.qnode(device, interface="torch", diff_method="parameter-shift")
+    def node(x, w):
+        for q in range(QUBITS):
+            qml.RY(x[q], q)
+        for angles in w.view(LAYERS, QUBITS, 2):
+            for q in range(QUBITS):
+                qml.RY(angles[q, 0], q)
+                qml.RZ(angles[q, 1], q)
+            for pair in ring(QUBITS):
+                qml.CNOT(pair)
+        return [qml.expval(qml.Z(q)) for q in range(QUBITS)]
+
+    start = time.perf_counter()
+    result = step(lambda x, w: torch.stack([torch.stack(node(row, w)) for row in x]))
+    return 1e3 * (time.perf_counter() - start), result
+
+
+def check(result, exact):
+    """Allow six of the largest standard errors that a value, or either gradient, can have."""
+    scales = 1, PULL.abs().sum(1, keepdim=True), PULL.abs().sum(1).norm()
+    for got, want, scale in zip(result, exact, scales, strict=True):
+        assert ((got - want).abs() < 6 * scale / SHOTS**0.5).all()
+
+
+if __name__ == "__main__":
+    print(f"{processor()}, one core, milliseconds\n")
+    results, sampled = {}, "1,000 shots, parameter shift"
+    times = race({name: native(**options) for name, options in MODES.items()}, results=results)
+    check(results[sampled], results["exact"])
+    if "--quick" not in sys.argv:
+        theirs, result = pennylane()
+        check(result, results["exact"])
+        row = sampled, times[sampled], theirs, theirs / times[sampled]
+        table(["W (4, 4, 64)", "native", "default.qubit", "default.qubit / native"], [row])
+    rows = [(name, took, took / times["exact"]) for name, took in times.items()]
+    table(["Mode on native", "Time", "Over exact"], rows)
