@@ -1,6 +1,7 @@
 """The configuration of a run: a preset, then a TOML file, then overrides, each over the last."""
 
 import contextlib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -226,7 +227,9 @@ def _parse_value(text: str) -> Any:
 def read_toml(path: Path) -> Table:
     """Return a config file's table. A data path is looked for beside the file first."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        # Text from a web page or a chat brings no-break spaces and a code fence with it.
+        text = re.sub(r"(?m)^```\w*$", "", path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(re.sub(r"(?m)^[^\"'\n]*", lambda m: m[0].replace("\xa0", " "), text))
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -247,6 +250,10 @@ def anchor_paths(table: Table, folder: Path) -> Table:
             is_path = isinstance(value, str) and value not in installed().names("dataset")
             if is_path and (folder / data[key]).exists():
                 data[key] = str((folder / data[key]).resolve())
+        options = data.get("options")
+        path = options.get("path") if isinstance(options, dict) else None
+        if isinstance(path, str) and path and (folder / path).exists():
+            data["options"]["path"] = str((folder / path).resolve())
     return table
 
 

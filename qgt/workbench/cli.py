@@ -18,6 +18,7 @@ from qgt.workbench.commands.export import export
 from qgt.workbench.commands.generate import generate
 from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
+from qgt.workbench.commands.predict import predict
 from qgt.workbench.commands.resources import resources
 from qgt.workbench.commands.study import study
 from qgt.workbench.commands.train import train
@@ -33,6 +34,7 @@ _app = typer.Typer(
 )
 _app.command()(train)
 _app.command()(evaluate)
+_app.command()(predict)
 _app.command()(generate)
 _app.command()(resources)
 _app.command()(draw)

@@ -19,8 +19,9 @@ from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.checkpoints import Checkpoint, read_checkpoint
 from qgt.workbench.data import fingerprint
 from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading
+from qgt.workbench.machine import versions
 from qgt.workbench.monitor import Monitor
-from qgt.workbench.runs import plugins, read_manifest, require_plugins, saved_config, versions
+from qgt.workbench.runs import plugins, read_manifest, require_plugins, saved_config
 
 __all__ = ["Ledger", "finished_result", "resumed_config"]
 

@@ -1,10 +1,7 @@
 """The run folder: a trained model with all that is needed to use it again. Nothing is pickled."""
 
-import contextlib
 import json
-import platform
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +18,7 @@ from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.building import build_model, share_shots
 from qgt.workbench.checkpoints import resume_command
 from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading, write
+from qgt.workbench.machine import hardware, versions
 
 __all__ = [
     "FORMAT",
@@ -33,12 +31,10 @@ __all__ = [
     "require_plugins",
     "save_run",
     "saved_config",
-    "versions",
 ]
 
 FORMAT = 1
 
-_PACKAGES = {"qgt", "numba", "numpy", "safetensors", "torch"}
 
 
 @attrs.frozen(eq=False)
@@ -65,6 +61,7 @@ def save_run(folder: Path, run: Run, extras: Mapping[str, bytes], checkpoint: st
     manifest = {
         "format": FORMAT,
         "versions": versions(),
+        "hardware": hardware(),
         "plugins": plugins(run.config),
         "test_fingerprint": run.test_fingerprint,
         "checkpoint": checkpoint,
@@ -160,15 +157,6 @@ def require_plugins(config: Config, recorded: Mapping[str, str], *, data: bool =
                 remedy = "A script registered it: call qgt.register first"
             message = f"This run needs the {slot} {name!r}, which is not installed. {remedy}."
             raise RunError(" ".join([message, *installed().problems]))
-
-
-def versions() -> dict[str, str]:
-    """Return the versions of Python and of the packages that decide a run's numbers."""
-    found = {"python": platform.python_version()}
-    for package in sorted(_PACKAGES | {entry.package for entry in installed()}):
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            found[package] = metadata.version(package)
-    return found
 
 
 def _used(config: Config) -> dict[str, Any]:

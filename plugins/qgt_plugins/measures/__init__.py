@@ -1,0 +1,1 @@
+"""Measures: what a study does with each config."""

@@ -1,0 +1,21 @@
+"""The usual measure: train and test."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from qgt.config import Config
+from qgt.workbench.experiment import train
+from qgt.workbench.studies import Measure, Results
+
+
+class Train(Measure):
+    """Gives what `qgt train --json` does, and the best validation loss. No weights are kept."""
+
+    def __call__(self, config: Config) -> Results:
+        with tempfile.TemporaryDirectory() as folder:
+            train(config, Path(folder))
+            result = json.loads(Path(folder, "metrics.json").read_bytes())
+        del result["bill"]["stages"], result["seconds"]
+        losses = [loss for _, loss in result.pop("history")["valid"]]
+        return {"test": result.pop("test"), "valid": {"loss": min(losses)}, **result}

@@ -1,0 +1,147 @@
+"""Attention as a function of queries, keys and values, with torch's own signature."""
+
+import warnings
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.errors import ConfigError
+from qgt.execution import Backend, Runner
+from qgt.model.attention import as_runner
+from qgt.model.component import Component, Site
+from qgt.model.scores import Scores
+from qgt.noise import Noise
+from qgt.options import Choice
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    loader: Choice = "amplitude",
+    scorer: Choice | Component = "dot",
+    selector: Choice | Component = "dense",
+    combiner: Choice | Component = "softmax",
+    backend: Choice | Backend | Runner = "native",
+    shots: int | None = None,
+    seed: int | None = None,
+    noise: Noise | None = None,
+) -> Tensor:
+    """Stand in for `torch.nn.functional.scaled_dot_product_attention`, with any components.
+
+    The first eight arguments are torch's, and the others those of `Attention`. Masked pairs run
+    no circuit. A function keeps no parameters: to train a component that has some, pass the
+    module itself, such as the `scorer` of an `Attention`. It then runs on its own backend.
+
+    >>> q = k = v = torch.randn(2, 4, 5, 8)
+    >>> y = attention(q, k, v, is_causal=True, scorer="hadamard")
+    >>> z = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    >>> torch.allclose(y, z, atol=1e-5)
+    True
+    """
+    batch, (q, k, v) = _as_heads(query, key, value, enable_gqa)
+    visible, bias = _as_mask(attn_mask, is_causal, batch, q, k)
+    if not 0 <= dropout_p <= 1:
+        raise ConfigError(f"dropout_p must be from 0 to 1, not {dropout_p}.")
+    heads, runner = q.shape[1], as_runner(backend, shots, seed, noise)
+    site = Site(width=heads * q.shape[-1], heads=heads, causal=is_causal, runner=runner)
+    site = attrs.evolve(site, loader=_build(site, "loader", loader, q))
+    combine = _build(attrs.evolve(site, width=heads * v.shape[-1]), "combiner", combiner, q)
+
+    scores = _build(site, "scorer", scorer, q)(q, k)
+    if scale is not None or bias is not None:
+        scores = _adjusted(scores, 1.0 if scale is None else scale * q.shape[-1] ** 0.5, bias)
+    keep = _build(site, "selector", selector, q)(scores, visible)
+    keep, regained = _dropout(scores, keep, dropout_p) if dropout_p else (keep, 1)
+    y: Tensor = combine.read(combine(scores, keep, v)) * regained
+    return y.reshape(*batch, *y.shape[-2:])
+
+
+def _as_heads(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> tuple[torch.Size, list[Tensor]]:
+    """Return the leading shape, and all three as (batch, heads, tokens, width)."""
+    shapes = ", ".join(str(tuple(x.shape)) for x in (q, k, v))
+    if not (q.is_floating_point() and q.dtype == k.dtype == v.dtype):
+        raise ConfigError(f"Give one floating-point dtype, not {q.dtype}, {k.dtype}, {v.dtype}.")
+    try:
+        if grouped:
+            k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+        batch = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        fits = q.ndim > 1 and (q.shape[-1], v.shape[-2]) == (k.shape[-1], k.shape[-2])
+    except (IndexError, RuntimeError):
+        fits = False
+    if not fits:
+        raise ConfigError(
+            f"Query, key and value must be (..., L, E), (..., S, E) and (..., S, Ev), not {shapes}."
+        )
+    return batch, [_four_axes(x, batch, x.shape[-2:]) for x in (q, k, v)]
+
+
+def _four_axes(x: Tensor, batch: torch.Size, last: tuple[int, ...]) -> Tensor:
+    return x.expand(*batch, *last).reshape(batch[:-1].numel(), batch[-1:].numel(), *last)
+
+
+def _as_mask(
+    mask: Tensor | None, causal: bool, batch: torch.Size, q: Tensor, k: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """Return which pairs are visible, and what to add to their scores, if anything."""
+    pairs = (q.shape[-2], k.shape[-2])
+    visible = q.new_ones(pairs, dtype=torch.bool)
+    visible = _four_axes(visible.tril() if causal else visible, batch, pairs)
+    if mask is None:
+        return visible, None
+    if mask.dtype != torch.bool and not mask.is_floating_point():
+        raise ConfigError(f"attn_mask must be boolean or floating point, not {mask.dtype}.")
+    try:
+        mask = _four_axes(mask, batch, pairs)
+    except RuntimeError:
+        raise ConfigError(
+            f"attn_mask of shape {tuple(mask.shape)} must broadcast to {(*batch, *pairs)}."
+        ) from None
+    if mask.dtype == torch.bool:
+        return visible & mask, None
+    visible = visible & ~mask.isneginf()
+    bias = torch.where(visible, mask, 0).to(q)
+    return visible, bias if bias.requires_grad or bias.any() else None
+
+
+def _build(site: Site, slot: str, choice: Choice | Component, like: Tensor) -> Any:
+    if isinstance(choice, Component):
+        if choice.slot != slot:
+            raise ConfigError(f"{choice.name!r} is a {choice.slot}. Give a {slot} here.")
+        return choice
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        component = attrs.evolve(site, choices={slot: choice}).build(slot)
+    if list(component.parameters()):
+        warnings.warn(
+            f"The {slot} {component.name!r} has parameters, which stay at fixed starting values "
+            f"here. To train them, pass the module: {slot}=qgt.Attention(...).{slot}",
+            stacklevel=3,
+        )
+    return component.to(like).requires_grad_(False)
+
+
+def _adjusted(scores: Scores, factor: float, bias: Tensor | None) -> Scores:
+    """Return factor x scores + bias. With a bias, no circuit gives the score any more."""
+    if bias is not None:
+        return Scores(scores.shape, lambda pairs: scores.at(pairs) * factor + bias)
+    test = scores.test and attrs.evolve(scores.test, scale=scores.test.scale * factor)
+    return Scores(scores.shape, lambda pairs: scores.at(pairs) * factor, test)
+
+
+def _dropout(scores: Scores, keep: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+    """Drop keys, and return the factor that undoes the combiner's renormalising over the rest."""
+    values = scores.at(keep > 0)
+    weights = values.masked_fill(keep == 0, torch.finfo(values.dtype).min).softmax(-1) * keep
+    survivors = torch.nn.functional.dropout(torch.ones_like(values), chance)
+    total = weights.sum(-1, keepdim=True)
+    share = (weights * survivors).sum(-1, keepdim=True) / total.masked_fill(total == 0, 1)
+    return keep * (survivors > 0), share

@@ -1,0 +1,73 @@
+"""`qgt compare`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qgt.config import read_config
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+
+__all__ = ["compare"]
+
+
+def compare(
+    source: Annotated[
+        str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset or a config file.")
+    ] = "tiny",
+    data: flags.Data = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="PRESET|FILE.toml", help="Compare with this, not with the twins."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=2, help="How many paired seeds.")] = 5,
+    rates: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--lr",
+            metavar="RATE",
+            help="A rate for every model to try. May be repeated. By default 1 and 4 x train.lr.",
+        ),
+    ] = None,
+    out: flags.ResultsFolder = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
+    backend: flags.Backend = None,
+    shots: flags.Shots = None,
+    settings: flags.Settings = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare a config with its classical twins, an unentangled control and a simple floor."""
+    overrides = flags.overrides(settings, backend, shots, data)
+    config = read_config(source, overrides)
+    shared = {
+        section: table for section, table in overrides.items() if section in ("train", "data")
+    }
+    other = None if against is None else read_config(against, shared)
+
+    from qgt.workbench.comparison.rivals import comparison
+    from qgt.workbench.comparison.verdict import Judgement
+    from qgt.workbench.data import load_splits
+    from qgt.workbench.reports.page import WATTS, write_report
+    from qgt.workbench.studies.running import run_study
+
+    first, lr = config.train.seed, config.train.lr
+    plan = comparison(config, other, range(first, first + seeds), rates or [lr, 4 * lr])
+    folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
+    with terminal.progress_bar() as monitor:
+        for note in load_splits(config).notes:
+            monitor.note(note)
+        stored = run_study(
+            plan, folder, kind="comparison", workers=workers, scheduler=scheduler, monitor=monitor
+        )
+    judgement = Judgement(stored)
+    report = write_report(folder, stored.title, judgement.blocks(WATTS))
+    if as_json:
+        terminal.show_json(judgement.as_dict() | {"report": str(report)})
+        return
+    for table in (judgement.table(), judgement.bill()):
+        terminal.show(f"\n{table.title}")
+        terminal.show_table(table.header, table.texts(), numbers=True)
+    terminal.show("\n".join(["", *judgement.notes, f"Report: {report}", judgement.verdict()]))

@@ -1,0 +1,1 @@
+"""`qgt compare`: a config against its fair rivals, and the verdict."""

@@ -1,0 +1,143 @@
+"""Judge a stored comparison."""
+
+import collections
+import math
+from typing import Any
+
+from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OTHER, OWN, TWIN
+from qgt.workbench.folders import RunError
+from qgt.workbench.reports.figures import error_bars
+from qgt.workbench.reports.page import Block, Heading
+from qgt.workbench.reports.tables import Cell, Table
+from qgt.workbench.statistics import Difference, difference, estimate
+from qgt.workbench.studies.store import Row, Stored
+from qgt.workbench.studies.summary import caveats, closing_blocks
+
+_RISK = 0.05
+_BILL = ("circuits", "shots", "qubits", "two_qubit_gates")
+_SAME = "no detectable difference"
+_METHOD = (
+    "Every model saw the same splits and seeds and the same learning rates. For each seed, the "
+    "rate with the lowest validation loss was kept. A difference counts if a paired t-test gives "
+    "p below 0.05 after Bonferroni's correction. No detectable difference is not proof of equality."
+)
+
+
+class Judgement:
+    """Each model's tuned runs, and this config's difference from each rival.
+
+    Classifiers are judged by test accuracy, and language models by test loss.
+    """
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored, self.notes = stored, caveats(stored)
+        self.runs: dict[str, dict[int, Row]] = collections.defaultdict(dict)
+        for row in (row for row in stored.rows if not row.error):
+            best = self.runs[str(row.point.get("variant", FLOOR))]
+            best[row.seed] = min(best.get(row.seed, row), row, key=_validation_loss)
+        if OWN not in self.runs:
+            cause = next((row.error for row in stored.rows if row.error), "None has finished.")
+            raise RunError(f"No run of this config worked. {cause}")
+        self.sample = next(iter(self.runs[OWN].values())).results
+        self.metric = "test.loss" if "test.perplexity" in self.sample else "test.accuracy"
+        rivals = [label for label in self.runs if label != OWN]
+        self.tests = {label: self._test(label, len(rivals)) for label in rivals}
+
+    def outcome(self, label: str) -> str:
+        """Return whether this config is "better" or "worse" than a rival, or neither."""
+        test = self.tests[label]
+        if math.isnan(test.p):
+            return "too few runs to tell"
+        if test.p >= _RISK:
+            return _SAME
+        return "better" if (test.mean.value > 0) == (self.metric == "test.accuracy") else "worse"
+
+    def verdict(self) -> str:
+        """Return the result in plain words."""
+        outcomes = {label: self.outcome(label) for label in self.tests}
+        classical = {outcomes[label] for label in (TWIN, MATCHED) if label in outcomes}
+        if OTHER in outcomes:
+            words = {"better": "this config won", "worse": "this config is worse"}
+            head = words.get(outcomes[OTHER], outcomes[OTHER])
+        elif "worse" in classical or (classical and outcomes.get(FLOOR) == "worse"):
+            head = "classical won"
+        elif classical == {"better"}:
+            head = "the quantum model won"
+        else:
+            head = max(classical - {"better"}, default="there is no classical twin to compare with")
+        links = {"better": "better than", "worse": "worse than", _SAME: "not detectably unlike"}
+        names = {FLOOR: f"the {self._floor_name()} floor", CONTROL: "itself without entanglement"}
+        names |= {TWIN: "its classical twin", MATCHED: "a classical model of its size"}
+        details = [
+            f"{links[outcome]} {names.get(label, label)}"
+            for label, outcome in outcomes.items()
+            if outcome in links
+        ]
+        return f"Verdict: {head}." + (f" This config is {'; '.join(details)}." if details else "")
+
+    def table(self) -> Table:
+        """Return each model's score, and this config's lead over it."""
+        rows: list[list[Cell]] = []
+        for label in self.runs:
+            test = self.tests.get(label)
+            tested: list[Cell] = [test.mean, test.p, test.d] if test else [None] * 3
+            name = f"{self._floor_name()} floor" if label == FLOOR else label
+            rows.append([name, self._size(label), estimate(self._values(label)), *tested])
+        header = ["model", "parameters", self.metric, "this config minus it", "p", "d"]
+        return Table(f"Means over {len(self.runs[OWN])} seeds, with 95% intervals", header, rows)
+
+    def bill(self) -> Table:
+        """Return what one run of this config cost, on average."""
+        cells: list[Cell] = list(self._mean_bill().values())
+        return Table("The quantum bill of one run: training and testing", list(_BILL), [cells])
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the verdict, each model's scores and tests, and the bill, as JSON data."""
+        models = {
+            label: {"parameters": self._size(label), "scores": self._values(label)}
+            for label in self.runs
+        }
+        for label, test in self.tests.items():
+            figures = {"difference": test.mean.value, "p": test.p, "d": test.d}
+            models[label] |= {k: v if math.isfinite(v) else None for k, v in figures.items()}  # type: ignore[misc]
+            models[label] |= {"outcome": self.outcome(label)}  # type: ignore[dict-item]
+        return {
+            "verdict": self.verdict(),
+            "metric": self.metric,
+            "models": models,
+            "bill": self._mean_bill(),
+            "emulated": [name for name in self.sample.get("emulated", "").split(", ") if name],
+        }
+
+    def blocks(self, watts: float) -> list[Block]:
+        """Return the report."""
+        table = self.table()
+        scores: dict[str | float, Any] = {str(row[0]): row[2] for row in table.rows}
+        picture = error_bars({self.metric: {"": scores}}, "", "Means with 95% bootstrap intervals.")
+        head: list[Block] = [Heading("Result"), self.verdict(), *self.notes]
+        return [*head, picture, table, _METHOD, self.bill(), *closing_blocks(self.stored, watts)]
+
+    def _test(self, label: str, comparisons: int) -> Difference:
+        seeds = [seed for seed in self.runs[OWN] if seed in self.runs[label]]
+        own, other = (
+            [self.runs[who][s].results[self.metric] for s in seeds] for who in (OWN, label)
+        )
+        return difference(own or [math.nan], other or [math.nan], comparisons)
+
+    def _values(self, label: str) -> list[float]:
+        return [row.results[self.metric] for row in self.runs[label].values()]
+
+    def _size(self, label: str) -> int | None:
+        results = next(iter(self.runs[label].values())).results
+        return sum(v for k, v in results.items() if k.startswith("parameters.")) or None
+
+    def _floor_name(self) -> str:
+        return next((row.results["model"] for row in self.runs.get(FLOOR, {}).values()), "")
+
+    def _mean_bill(self) -> dict[str, int]:
+        runs = [row.results for row in self.runs[OWN].values()]
+        return {key: sum(run[f"bill.{key}"] for run in runs) // len(runs) for key in _BILL}
+
+
+def _validation_loss(row: Row) -> float:
+    return float(row.results.get("valid.loss", 0))

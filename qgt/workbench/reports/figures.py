@@ -1,0 +1,101 @@
+"""The pictures of a report. Labels are drawn as they are, never as mathematics."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qgt.workbench.statistics import Estimate, number
+
+__all__ = ["Picture", "error_bars", "heat_maps"]
+
+Series = Mapping[str, Mapping[str | float, Estimate]]
+"""For each line's label, the estimate at each x."""
+
+
+@attrs.frozen
+class Picture:
+    """A PNG with its caption."""
+
+    caption: str
+    png: bytes
+
+
+def error_bars(panels: Mapping[str, Series], x_label: str, caption: str) -> Picture:
+    """Draw one panel for each measure: lines over numbers, or dots beside labels."""
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    with _drawing(max(6, 4.2 * columns), 3.4 * rows + 0.4) as (figure, image):
+        for place, (measure, series) in enumerate(panels.items(), start=1):
+            axes = figure.add_subplot(rows, columns, place)
+            _panel(axes, series, x_label, measure)
+        handles = list(axes.containers)
+        if len(series) > 1:
+            figure.legend(handles, list(series), loc="outside upper center", ncols=4, frameon=False)
+    return Picture(caption, image.getvalue())
+
+
+def heat_maps(maps: Mapping[str, np.ndarray], tokens: Sequence[str], caption: str) -> Picture:
+    """Draw square tables of weights from 0 to 1, with queries down and keys across."""
+    columns = min(len(maps), 4)
+    rows = -(-len(maps) // columns)
+    with _drawing(3.2 * columns + 1, 3.2 * rows) as (figure, image):
+        for place, (title, weights) in enumerate(maps.items(), start=1):
+            axes = figure.add_subplot(
+                rows, columns, place, title=title, xlabel="key", ylabel="query"
+            )
+            shown = axes.imshow(weights, vmin=0, vmax=1, cmap="Blues")
+            axes.set_xticks(range(len(tokens)), tokens, rotation=90, fontsize=7)
+            axes.set_yticks(range(len(tokens)), tokens, fontsize=7)
+        figure.colorbar(shown, ax=figure.axes, shrink=0.8, label="weight")
+    return Picture(caption, image.getvalue())
+
+
+@contextlib.contextmanager
+def _drawing(width: float, height: float) -> Iterator[tuple[Figure, io.BytesIO]]:
+    plain = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
+    with matplotlib.rc_context(plain), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, image = Figure(figsize=(width, height), dpi=110, layout="constrained"), io.BytesIO()
+        yield figure, image
+        figure.savefig(image, format="png")
+
+
+def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
+    xs = list(dict.fromkeys(x for line in series.values() for x in line))
+    numbers = [x for x in xs if not isinstance(x, str)]
+    for rank, line in enumerate(series.values()):
+        values = np.array([[e.value, e.low, e.high] for e in line.values()]).reshape(-1, 3).T
+        spread = np.abs(values[1:] - values[0])
+        style = {"capsize": 3, "markersize": 4, "marker": "osD^v"[rank // 10 % 5]}
+        if numbers == xs:
+            axes.errorbar(list(line), values[0], yerr=spread, linewidth=1.2, **style)
+        else:
+            nudge = 0.6 * (rank - (len(series) - 1) / 2) / len(series)
+            places = [xs.index(x) + nudge for x in line]
+            axes.errorbar(values[0], places, xerr=spread, linestyle="", **style)
+    heights = [e.value for line in series.values() for e in line.values()]
+    if numbers == xs:
+        axes.set(
+            xlabel=x_label, ylabel=measure, xscale=_scale(numbers, 8), yscale=_scale(heights, 50)
+        )
+        axes.set_xticks(numbers, map(number, numbers))
+        measured = axes.yaxis
+    else:
+        axes.set_yticks(range(len(xs)), map(str, xs))
+        axes.set(xlabel=measure, ylim=(len(xs) - 0.5, -0.5), xscale=_scale(heights, 50))
+        measured = axes.xaxis
+    measured.set_major_formatter(lambda value, _: number(round(value, 12)))
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def _scale(values: Sequence[float], span: float) -> str:
+    return "log" if values and min(values) > 0 and max(values) >= span * min(values) else "linear"

@@ -1,0 +1,121 @@
+"""A study file: a base config, a grid and seeds, in one part or in several."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from qgt.config import anchor_paths, read_toml
+from qgt.errors import ConfigError, suggest
+from qgt.options import structure
+from qgt.registry import installed
+
+Table = dict[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class Part:
+    """One grid. Its runs are every variant, at every point of the grid, with every seed.
+
+    Attributes:
+        measure: What is done with each config.
+        layers: Config tables, each laid over the last; `options` goes to the measure.
+        variants: A config table for each label.
+        grid: The values for each dotted key.
+        metrics: The results to show, the main one first; by default the test scores.
+        fit: The results to fit as a power of the grid's last key.
+    """
+
+    name: str = ""
+    description: str = ""
+    measure: str = "train"
+    seeds: tuple[int, ...] = (42, 123, 456)
+    layers: tuple[Table, ...] = ()
+    variants: Table = attrs.Factory(dict)
+    grid: Table = attrs.Factory(dict)
+    metrics: tuple[str, ...] = ()
+    fit: tuple[str, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if not self.seeds or len(set(self.seeds)) < len(self.seeds):
+            raise ConfigError(f"seeds must be one or more distinct numbers, not {self.seeds}.")
+        for key, values in self.grid.items():
+            if not isinstance(values, list) or not values:
+                raise ConfigError(f"grid.{key} must be a list of values, such as [{values!r}].")
+        for label, table in self.variants.items():
+            if not isinstance(table, dict):
+                raise ConfigError(f"variants.{label} must be a table of config keys.")
+
+
+@attrs.frozen(kw_only=True)
+class Study:
+    """A read study file. `inputs` describes the paths that a user gives, as "$name" in a part."""
+
+    title: str
+    description: str = ""
+    inputs: Table = attrs.Factory(dict)
+    parts: tuple[Part, ...] = ()
+
+
+def read_study(source: str | Path, *, quick: bool = False) -> Study:
+    """Return the study that a registered name or a TOML file gives, in its quick form if asked."""
+    names = installed().names("study")
+    path = Path(installed().get("study", str(source)) if source in names else source)
+    if not path.is_file():
+        hint = suggest(str(source), names, "Studies")
+        raise ConfigError(f"{str(source)!r} is neither a study nor a study file. {hint}")
+    table = read_toml(path)
+    head = {key: table.pop(key) for key in ("title", "description", "inputs") if key in table}
+    study = structure(Study, {"title": path.stem, **head}, "")
+    several = table.pop("parts", None)
+    if several is None:
+        return attrs.evolve(study, parts=(_part([table], path.parent, quick),))
+    if not isinstance(several, list) or not all(isinstance(part, dict) for part in several):
+        raise ConfigError("Write each part of a study under its own [[parts]] line.")
+    parts = tuple(_part([table, own], path.parent, quick) for own in several)
+    if len({part.name for part in parts}) < len(parts):
+        raise ConfigError("Give each part of the study a name of its own.")
+    return attrs.evolve(study, parts=parts)
+
+
+def _part(tables: list[Table], folder: Path, quick: bool) -> Part:
+    """Lay a part over the study's top level, and then their `quick` tables over both."""
+    shorter = [table["quick"] for table in tables if "quick" in table]
+    if not all(isinstance(table, dict) for table in shorter):
+        raise ConfigError("quick must be a table of the keys that --quick replaces.")
+    if quick:
+        tables = [*tables, *(shorter or [{"base": {"train": {"steps": 20}}}])]
+    known = {*attrs.fields_dict(Part), "base", "quick"} - {"layers"}
+    merged: Table = {"layers": [], "grid": {}}
+    for key, value in (item for table in tables for item in table.items()):
+        if key not in known:
+            hint = suggest(key, {*known, "title", "inputs", "parts"})
+            raise ConfigError(f"Unknown key {key!r} in a study. Config keys go in [base]. {hint}")
+        if key == "base":
+            merged["layers"].append(_base(value, folder))
+        elif key == "grid" and isinstance(value, dict):
+            merged["grid"] |= _dotted(value)
+        elif key != "quick":
+            merged[key] = value
+    part = structure(Part, merged, "")
+    variants = {label: anchor_paths(table, folder) for label, table in part.variants.items()}
+    return attrs.evolve(part, variants=variants)
+
+
+def _base(base: Any, folder: Path) -> Table:
+    if isinstance(base, dict):
+        return anchor_paths(base, folder)
+    if not isinstance(base, str):
+        raise ConfigError(f"base must be a table, a preset or a config file, not {base!r}.")
+    return read_toml(folder / base) if (folder / base).is_file() else {"preset": base}
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Table:
+    """Give `train.lr = [...]` and `"train.lr" = [...]` one meaning."""
+    flat: Table = {}
+    for key, value in table.items():
+        flat |= (
+            _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

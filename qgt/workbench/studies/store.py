@@ -1,0 +1,129 @@
+"""A study's folder: its plan in `study.json`, and each run's outcome in `runs/`."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import filelock
+
+from qgt.workbench.folders import RunError, reading, write
+from qgt.workbench.studies.definition import Study
+from qgt.workbench.studies.trials import Label, Trial
+
+FORMAT = 1
+PLAN = "study.json"
+
+
+@attrs.frozen(kw_only=True)
+class Row:
+    """One finished run: `results` if it worked, else `error`."""
+
+    part: str
+    point: dict[str, Label]
+    seed: int
+    cpu_seconds: float = 0.0
+    results: dict[str, Any] = attrs.Factory(dict)
+    error: str = ""
+    versions: dict[str, str] = attrs.Factory(dict)
+    hardware: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Stored:
+    """What a study's folder holds.
+
+    Attributes:
+        kind: "study" or "comparison".
+        parts: For each, its `name`, `description`, `metrics` and `fit`.
+        rows: The finished runs, in the order of the plan.
+        planned: How many runs the plan has.
+    """
+
+    kind: str
+    title: str
+    description: str
+    notes: list[str]
+    parts: list[dict[str, Any]]
+    rows: list[Row]
+    planned: int
+
+
+@contextlib.contextmanager
+def claim(folder: Path, title: str) -> Iterator[None]:
+    """Lock a folder that is new, empty or this study's own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / PLAN).exists():
+        if (other := _plan(folder)["title"]) != title:
+            raise RunError(f"{folder} holds another study, {other!r}. Give another --out.")
+    elif any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
+    try:
+        lock = filelock.FileLock(folder / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise RunError(f"Another process is working in {folder}. Let it end first.") from None
+    with lock:
+        yield
+
+
+def save_plan(
+    folder: Path, kind: str, study: Study, trials: Sequence[Trial], notes: Sequence[str]
+) -> None:
+    """Write which runs the study has. Outcomes of an earlier plan stay in `runs/`."""
+    shown = attrs.filters.include("name", "description", "metrics", "fit")
+    plan = {
+        "format": FORMAT,
+        "kind": kind,
+        "title": study.title,
+        "description": study.description,
+        "notes": list(notes),
+        "parts": [attrs.asdict(part, filter=shown) for part in study.parts],
+        "runs": [trial.id for trial in trials],
+    }
+    write(folder, {PLAN: json.dumps(plan, indent=1).encode()})
+    (folder / "runs").mkdir(exist_ok=True)
+
+
+def save_outcome(folder: Path, trial: Trial, outcome: dict[str, Any]) -> None:
+    """Write one run, whole or not at all."""
+    record = {"format": FORMAT, **attrs.asdict(trial), **outcome}
+    write(folder / "runs", {f"{trial.id}.json": json.dumps(record, default=str).encode()})
+
+
+def succeeded(folder: Path, trial: Trial) -> bool:
+    """Return whether the trial's results are stored."""
+    row = _row(folder, trial.id)
+    return row is not None and not row.error
+
+
+def open_study(folder: Path) -> Stored:
+    """Read a study's folder, finished or not."""
+    plan = _plan(folder)
+    with reading(folder / PLAN, "run the study again"):
+        rows = [row for name in plan["runs"] if (row := _row(folder, name))]
+        shown = {key: plan[key] for key in ("kind", "title", "description", "notes", "parts")}
+        return Stored(**shown, rows=rows, planned=len(plan["runs"]))
+
+
+def _plan(folder: Path) -> dict[str, Any]:
+    with reading(folder / PLAN, "use another folder") as path:
+        plan: dict[str, Any] = json.loads(path.read_bytes())
+        if plan["format"] != FORMAT:
+            raise RunError(
+                f"{folder} has study format {plan['format']!r}, and this qgt reads format "
+                f"{FORMAT}. Upgrade qgt."
+            )
+        return plan | {"title": plan["title"]}
+
+
+def _row(folder: Path, name: str) -> Row | None:
+    path = folder / "runs" / f"{Path(name).name}.json"
+    if not path.exists():
+        return None
+    with reading(path, "delete it to repeat that run"):
+        record = json.loads(path.read_bytes())
+        return Row(
+            **{key: record[key] for key in attrs.fields_dict(Row) if record.get(key) is not None}
+        )

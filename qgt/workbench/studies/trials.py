@@ -1,0 +1,164 @@
+"""From a study to its trials: one config, one seed and one measure each."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from qgt.config import parse_overrides, read_config
+from qgt.errors import ConfigError, LimitError, QgtError, suggest
+from qgt.registry import installed
+from qgt.workbench.studies.definition import Part, Study, Table
+from qgt.workbench.studies.measures import make_measure
+
+_MOST_TRIALS = 100_000
+
+Label = str | float
+
+
+@attrs.frozen(kw_only=True)
+class Trial:
+    """One run of a study, as plain data.
+
+    Attributes:
+        point: Its variant and its value for each key of the grid.
+        files: A digest of each data file or folder that it reads, by path.
+        error: Why its config is invalid, if it is.
+    """
+
+    part: str
+    point: dict[str, Label]
+    seed: int
+    measure: str
+    options: Table = attrs.Factory(dict)
+    config: Table = attrs.Factory(dict)
+    files: dict[str, str] = attrs.Factory(dict)
+    error: str | None = None
+
+    @property
+    def id(self) -> str:
+        """A name that changes with all that decides the result, but not if the data moves."""
+        decisive = replace_texts([self.measure, self.options, self.config], self.files)
+        text = json.dumps([self.part, self.point, self.seed, decisive], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial], list[str]]:
+    """Return the trials, and a note on each part that is left out for want of an input.
+
+    `overrides` lie over each part's base and under its grid. Their `inputs` give the paths.
+    """
+    overrides = dict(overrides)
+    given = overrides.pop("inputs", {})
+    for name in given.keys() - study.inputs.keys():
+        raise ConfigError(f"This study has no input {name!r}. {suggest(name, study.inputs)}")
+    paths = {f"${name}": str(path) for name, path in given.items()}
+    trials: list[Trial] = []
+    notes, digests = [], _Digests()
+    for part in study.parts:
+        text = json.dumps(attrs.asdict(part), default=str)
+        if missing := [n for n in study.inputs if f'"${n}"' in text and n not in given]:
+            how = "; ".join(f"--set inputs.{name}=PATH ({study.inputs[name]})" for name in missing)
+            notes.append(f"The part {part.name!r} was left out. It needs {how}.")
+            continue
+        size = math.prod(map(len, [part.seeds, part.variants or [0], *part.grid.values()]))
+        if len(trials) + size > _MOST_TRIALS:
+            raise LimitError(f"A study has at most {_MOST_TRIALS:,} runs. Make its grid smaller.")
+        own = [_trial(part, *cell, paths, digests) for cell in _cells(part, overrides)]
+        if all(trial.error for trial in own):
+            raise ConfigError(own[0].error)
+        trials += {trial.id: trial for trial in own}.values()
+    if not trials:
+        raise ConfigError(" ".join(["This study has nothing to run.", *notes]))
+    return trials, notes
+
+
+def replace_texts(value: Any, table: Mapping[str, str]) -> Any:
+    """Return nested data with each string that is a key of `table` replaced."""
+    if isinstance(value, dict):
+        return {key: replace_texts(item, table) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [replace_texts(item, table) for item in value]
+    return table.get(value, value) if isinstance(value, str) else value
+
+
+def contents(path: Path) -> dict[str, bytes]:
+    """Return the bytes of a file, or of each file in a folder, by path from its parent."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in files if f.is_file()}
+
+
+class _Digests(dict[str, str]):
+    def __missing__(self, path: str) -> str:
+        digest = hashlib.sha256()
+        for name, content in contents(Path(path).expanduser().resolve()).items():
+            digest.update(name.partition("/")[2].encode() + hashlib.sha256(content).digest())
+        return self.setdefault(path, digest.hexdigest())
+
+
+def _cells(part: Part, overrides: Table) -> Iterator[tuple[dict[str, Label], int, list[Table]]]:
+    for label, variant in (part.variants or {"": {}}).items():
+        for values in itertools.product(*part.grid.values()):
+            chosen = dict(zip(part.grid, values, strict=True))
+            point = {"variant": label} if part.variants else {}
+            cleared = {
+                key: None if value == "none" and _is_count(part.grid[key]) else value
+                for key, value in chosen.items()
+            }
+            layers = [*part.layers, overrides, variant, parse_overrides([], cleared)]
+            for seed in part.seeds:
+                yield point | {key: _label(value) for key, value in chosen.items()}, seed, layers
+
+
+def _is_count(values: list[Any]) -> bool:
+    """Whether "none" stands among numbers, where it unsets the key."""
+    return any(isinstance(value, int | float) for value in values)
+
+
+def _label(value: Any) -> Label:
+    if isinstance(value, dict):
+        return " ".join(str(v) if k == "name" else f"{k}={v}" for k, v in value.items())
+    if isinstance(value, bool | list):
+        return json.dumps(value)
+    return value if isinstance(value, int | float) else str(value)
+
+
+def _trial(
+    part: Part,
+    point: dict[str, Label],
+    seed: int,
+    layers: list[Table],
+    paths: Mapping[str, str],
+    digests: _Digests,
+) -> Trial:
+    trial = Trial(part=part.name, point=point, seed=seed, measure=part.measure)
+    layers = replace_texts(layers, paths)
+    options = {key: value for layer in layers for key, value in layer.pop("options", {}).items()}
+    presets = [layer.pop("preset") for layer in layers if "preset" in layer]
+    try:
+        config = read_config(presets[-1] if presets else "tiny")
+        config = config.updated(*layers, {"train": {"seed": seed}})
+        if "budget" in config.backend.options:
+            raise ConfigError(
+                "A study takes no backend.budget, since every run would spend it anew. "
+                "Use a simulator, and try single runs on the device with qgt evaluate."
+            )
+        make_measure(part.measure, options).check(config)
+    except QgtError as error:
+        return attrs.evolve(trial, error=str(error))
+    table = config.as_dict()
+    named = [table["data"].get(key) for key in ("source", "valid", "test")]
+    named = [*named, table["data"].get("options", {}).get("path")]
+    files = {
+        path: digests[path]
+        for path in named
+        if isinstance(path, str)
+        and path not in installed().names("dataset")
+        and Path(path).expanduser().exists()
+    }
+    return attrs.evolve(trial, options=options, config=table, files=files)

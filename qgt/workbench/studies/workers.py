@@ -1,0 +1,147 @@
+"""Run trials in local processes or on a Dask cluster. A trial's failure is its result."""
+
+import collections
+import multiprocessing.connection
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from qgt.config import Config
+from qgt.errors import ConfigError, QgtError
+from qgt.registry import Entry, installed
+from qgt.workbench.machine import hardware, versions
+from qgt.workbench.studies.measures import flatten, make_measure
+from qgt.workbench.studies.trials import Trial, contents, replace_texts
+
+Outcome = dict[str, Any]
+Outcomes = Generator[tuple[Trial, Outcome], None, None]
+Files = Mapping[str, Mapping[str, bytes]]
+
+
+def perform(trial: Trial, files: Files | None = None) -> Outcome:
+    """Measure a trial on one thread. `files` are the contents of its paths, if they were sent."""
+    import torch
+
+    torch.set_num_threads(1)
+    torch.manual_seed(trial.seed)
+    start = time.thread_time()
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            table = replace_texts(trial.config, _unpack(files or {}, Path(folder)))
+            measure = make_measure(trial.measure, trial.options)
+            outcome: Outcome = {"results": flatten(measure(Config().updated(table)))}
+    except Exception as error:
+        outcome = {"error": str(error) if isinstance(error, QgtError) else repr(error)}
+    seconds = time.thread_time() - start
+    return outcome | {"cpu_seconds": seconds, "versions": versions(), "hardware": hardware()}
+
+
+def run_locally(trials: Sequence[Trial], workers: int) -> Outcomes:
+    """Yield outcomes as they come. Each worker is a pool of one, so a crash costs one trial."""
+    waiting = collections.deque(trials)
+    running: dict[Future[Outcome], tuple[Trial, ProcessPoolExecutor]] = {}
+    idle: list[ProcessPoolExecutor] = []
+    stop, alive = multiprocessing.Pipe(duplex=False)
+    scripted = [entry for entry in installed() if entry.package == "script"]
+    context = multiprocessing.get_context("spawn")
+    try:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                pool = (
+                    idle.pop()
+                    if idle
+                    else ProcessPoolExecutor(1, context, _start, (stop, scripted))
+                )
+                trial = waiting.popleft()
+                running[pool.submit(perform, trial)] = trial, pool
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                trial, pool = running.pop(future)
+                if isinstance(future.exception(), BrokenExecutor):
+                    yield trial, {"error": "Its worker process died, perhaps for want of memory."}
+                else:
+                    idle.append(pool)
+                    yield trial, future.result()
+    finally:
+        for pool in idle:
+            pool.shutdown()
+        alive.close()
+
+
+def run_on_cluster(trials: Sequence[Trial], address: str) -> Outcomes:
+    """Yield outcomes as they come. Data travels with the tasks, so no disk need be shared."""
+    try:
+        import distributed
+    except ImportError:
+        raise ConfigError("--scheduler needs Dask. Run: pip install distributed") from None
+    try:
+        client = distributed.Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        paths = {path for trial in trials for path in trial.files}
+        # A task, unlike scattered data, is made again if the worker that holds it dies.
+        data = {
+            p: client.submit(_Parcel(contents(Path(p).expanduser().resolve())), pure=False)
+            for p in paths
+        }
+        futures = {
+            client.submit(
+                _perform_alone, trial, {p: data[p] for p in trial.files}, pure=False
+            ): trial
+            for trial in trials
+        }
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = {"error": f"The cluster could not run it: {error!r}"}
+            yield futures[future], outcome
+
+
+class _Parcel:
+    """Hides bytes from Dask, which would search them for tasks."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
+
+    def __call__(self) -> Mapping[str, bytes]:
+        return self.files
+
+
+_TURN = threading.Lock()
+
+
+def _perform_alone(trial: Trial, files: Files) -> Outcome:
+    """The threads of a Dask worker share torch's random state, so they take turns."""
+    with _TURN:
+        return perform(trial, files)
+
+
+def _unpack(files: Files, folder: Path) -> dict[str, str]:
+    moved = {}
+    for place, (path, members) in enumerate(files.items()):
+        for name, content in members.items():
+            target = folder / str(place) / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+            moved[path] = str(folder / str(place) / name.partition("/")[0])
+    return moved
+
+
+def _start(stop: Any, scripted: list[Entry]) -> None:
+    """Register what the parent's script did, and end when the parent is done or dead."""
+
+    def watch() -> None:
+        multiprocessing.connection.wait([stop])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+    for entry in scripted:
+        installed().add(entry.slot, entry.name, entry.target)
