@@ -87,8 +87,9 @@ def file_examples(config: Config, vocabulary: Vocabulary) -> tuple[Examples, tup
 
 def fingerprint(examples: Examples) -> str:
     """Return a hash that changes if the examples do."""
-    digest = hashlib.sha256(examples.inputs.numpy().tobytes())
-    digest.update(examples.targets.numpy().tobytes())
+    digest = hashlib.sha256()
+    for rows in (*examples.inputs.split(4096), *examples.targets.split(4096)):
+        digest.update(rows.numpy().tobytes())
     return digest.hexdigest()
 
 

@@ -1,17 +1,24 @@
-"""Sampling text from a trained language model."""
+"""Sampling text from a trained language model, and judging it."""
 
 import math
+from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
-from qgt.dataset import Vocabulary
+from qgt.dataset import IGNORED, DataError, Examples, Vocabulary
+from qgt.errors import ConfigError
 from qgt.model import Transformer
 from qgt.options import within
 from qgt.workbench.monitor import SILENT, Monitor
 
-__all__ = ["Sampling", "generate"]
+__all__ = ["REFERENCE_TOKENS", "Sampling", "bleu", "copying", "generate", "join"]
+
+REFERENCE_TOKENS = 24
+
+_PASSAGES = 200
+_COPIED_RUN = {"char": 20, "word": 5, "bpe": 8}
 
 
 @attrs.frozen
@@ -24,11 +31,13 @@ class Sampling:
     seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """Return the distribution to draw from, given logits of shape (vocabulary,)."""
-        keep = 1 if self.temperature == 0 else min(self.top_k or len(logits), len(logits))
-        values, places = logits.double().topk(keep)
-        weights = ((values - values[0]) / (self.temperature or 1)).softmax(0)
-        return weights.new_zeros(len(logits)).scatter(0, places, weights)
+        """Return the distributions to draw from, given logits of shape (..., vocabulary)."""
+        size = logits.shape[-1]
+        values, places = logits.double().topk(
+            min(self.top_k or size, size) if self.temperature else 1
+        )
+        weights = ((values - values[..., :1]) / (self.temperature or 1)).softmax(-1)
+        return weights.new_zeros(logits.shape).scatter(-1, places, weights)
 
 
 def generate(
@@ -37,24 +46,115 @@ def generate(
     prompt: str,
     sampling: Sampling,
     monitor: Monitor = SILENT,
-) -> str:
-    """Return the prompt and its continuation, which never holds "<unk>".
+) -> list[int]:
+    """Return the ids that continue a prompt. None is "<unk>" or "<pad>".
 
     An empty prompt starts as after a line break, or else after the vocabulary's first token.
     """
+    if vocabulary.classes:
+        raise ConfigError("This run classifies, and cannot write text. Use qgt predict.")
     ids: list[int] = vocabulary.encode(prompt).tolist()
     if vocabulary.unknown_id in ids:
         count = sum(index == vocabulary.unknown_id for index in ids)
         monitor.note(f"The model reads {count} of the prompt's {len(ids)} tokens as <unk>.")
-    ids = ids or [vocabulary.ids.get("\n", 0)]
-    start, device = len(ids), next(model.parameters()).device
+    prompts = torch.tensor([ids or [vocabulary.ids.get("\n", 0)]])
+    drawn: list[int] = _extend(model, vocabulary, prompts, sampling, monitor)[0].tolist()
+    return drawn
+
+
+def join(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
+    """Return a prompt with the text of the ids that continue it."""
+    last = vocabulary.encode(prompt)[-1:].tolist() if prompt[-1:].strip() else []
+    return prompt + vocabulary.decode(last + ids).removeprefix(vocabulary.decode(last))
+
+
+def bleu(
+    model: Transformer,
+    vocabulary: Vocabulary,
+    passages: Examples,
+    sampling: Sampling,
+    monitor: Monitor = SILENT,
+) -> dict[str, Any]:
+    """Continue held-out passages after half a context, and compare with how they really go on.
+
+    The scores are sacrebleu's corpus BLEU, from 0 to 100, over the model's own tokens. The floor
+    draws each token by its training frequency.
+    """
+    try:
+        from sacrebleu.metrics.bleu import BLEU
+    except ImportError:
+        raise ConfigError("BLEU needs sacrebleu. Run: pip install sacrebleu") from None
+    cut = max(1, model.context // 2)
+    usable = (passages.targets[:, : cut + 1] != IGNORED).all(1).nonzero()[:, 0]
+    if not len(usable) or passages.targets.shape[1] <= cut or not vocabulary.counts:
+        raise DataError("The test split has no passage to continue. Leave out --bleu.")
+    rows = usable[:: math.ceil(len(usable) / _PASSAGES)]
+    truth = passages.targets[rows, cut - 1 : cut - 1 + REFERENCE_TOKENS]
+    sampling = attrs.evolve(sampling, length=truth.shape[1])
+    written = _extend(model, vocabulary, passages.inputs[rows, :cut], sampling, monitor)
+    chances = _allowed(torch.tensor(vocabulary.counts).double().log(), vocabulary).softmax(0)
+    source = torch.Generator().manual_seed(sampling.seed)
+    guessed = chances.multinomial(truth.numel(), True, generator=source).reshape(truth.shape)
+
+    def lines(ids: Tensor) -> list[str]:
+        kept = (row[real != IGNORED].tolist() for row, real in zip(ids, truth, strict=True))
+        return [" ".join(map(str, row)) for row in kept]
+
+    metric = BLEU(tokenize="none", references=[lines(truth)])
+    score, floor = (metric.corpus_score(lines(ids), None).score for ids in (written, guessed))
+    return {"score": score, "floor": floor, "passages": len(rows)}
+
+
+def copying(ids: list[int], train: Examples, vocabulary: Vocabulary) -> dict[str, Any]:
+    """Say how much of some generated ids stands word for word in the training text.
+
+    `share` is of the tokens that lie in a copied run of `run` tokens or more.
+    `copied_lines` of the whole `lines` are training lines.
+    """
+    run = _COPIED_RUN[vocabulary.tokenizer]
+    if train.stream is None:
+        rows = torch.cat([train.inputs[:, :1], train.targets], 1)
+        known = _letters(torch.nn.functional.pad(rows, (0, 1), value=IGNORED).flatten().tolist())
+    else:
+        known = _letters(train.stream.tolist())
+    text, copied, longest, end = _letters(ids), set[int](), range(0), 0
+    for start in range(len(text)):
+        end = max(end, start)
+        while end < len(text) and text[start : end + 1] in known:
+            end += 1
+        longest = max(longest, range(start, end), key=len)
+        copied.update(range(start, end) if end - start >= run else ())
+    newline = _letters([vocabulary.ids.get("\n", IGNORED)])
+    lines, seen = [line for line in text.split(newline)[1:-1] if line], set(known.split(newline))
+    return {
+        "share": len(copied) / len(ids),
+        "run": run,
+        "longest": len(longest),
+        "longest_text": vocabulary.decode(ids[longest.start : longest.stop]),
+        "lines": len(lines),
+        "copied_lines": sum(line in seen for line in lines),
+    }
+
+
+def _extend(
+    model: Transformer, vocabulary: Vocabulary, ids: Tensor, sampling: Sampling, monitor: Monitor
+) -> Tensor:
+    device = next(model.parameters()).device
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(sampling.seed)
         for done in range(1, sampling.length + 1):
-            logits = model(torch.tensor([ids[-model.context :]], device=device))[0, -1].cpu()
-            for banned in {vocabulary.unknown_id, vocabulary.padding_id} - {None}:
-                logits[banned] = -math.inf
-            ids.append(int(torch.multinomial(sampling.probabilities(logits), 1)))
+            logits = model(ids[:, -model.context :].to(device))[:, -1].cpu()
+            chances = sampling.probabilities(_allowed(logits, vocabulary))
+            ids = torch.cat([ids, chances.multinomial(1)], 1)
             monitor.progress("Generating", done, sampling.length)
-    needs_space = vocabulary.tokenizer == "word" and prompt[-1:].strip()
-    return prompt + (" " if needs_space else "") + vocabulary.decode(ids[start:])
+    return ids[:, -sampling.length :]
+
+
+def _allowed(logits: Tensor, vocabulary: Vocabulary) -> Tensor:
+    banned = [i for i in (vocabulary.unknown_id, vocabulary.padding_id) if i is not None]
+    return logits.index_fill(-1, torch.tensor(banned, dtype=torch.int64), -math.inf)
+
+
+def _letters(ids: list[int]) -> str:
+    """Spell each id as one character, so that finding a run is a substring search."""
+    return "".join(chr(index - IGNORED) for index in ids)

@@ -87,7 +87,7 @@ def test_users_text_stays_text(cli):
     [
         ("train tinny", "Did you mean 'tiny'?"),
         ("train --data markow", "Did you mean 'markov'?"),
-        ("train --data .", "Give a text file"),
+        ("train --data .", "Give one of its files"),
         ("train --backend nativ", "Did you mean 'native'?"),
         ("train --shots 0", "at least 1"),
         ("train --set model.heads=3", "heads"),

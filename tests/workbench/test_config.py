@@ -79,7 +79,7 @@ def test_a_resolved_config_reads_back_as_itself(preset):
         ("train.lr", "is not KEY=VALUE"),
         ("backend.shots=0", "backend.shots must be at least 1"),
         ("data.test=1", "data.test must be above 0 and below 1"),
-        ("data.test=0.96", "add up to less than 1"),
+        ("data={valid=0.5,test=0.5}", "add up to less than 1"),
         ("data.tokenizer=letter", "one of 'char', 'word'"),
         ("data.options.trian=1", "Did you mean 'train'?"),
         ("model.scorer=hadamrd", "Did you mean 'hadamard'?"),

@@ -3,16 +3,19 @@ from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from qgt.config import DataConfig
+from qgt.config import Config, DataConfig, ModelConfig
 from qgt.dataset import DataError, Vocabulary, tokenize
-from qgt.workbench.text import text_splits
+from qgt.workbench.data import load_splits
 from qgt_plugins.datasets.markov import Markov
 
 
-def splits_of(content, context=4, **settings):
+def splits_of(content, context=4, known=None, **keys):
     Path("a.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return text_splits(DataConfig("a.txt", **settings), context)
+    config = Config(model=ModelConfig(context=context), data=DataConfig("a.txt", **keys))
+    return load_splits(config, known)
 
 
 def words(splits, examples):
@@ -44,10 +47,9 @@ def test_markov_test_split_depends_on_the_seed_and_not_on_other_splits():
 
 
 def test_text_splits_share_no_token():
-    text = " ".join(f"w{i}" for i in range(100))
-    Path("a.txt").write_text(text)
-    config = DataConfig("a.txt", tokenizer="word", valid=0.09, test=0.1, stride=1)
-    splits = text_splits(config, 4, Vocabulary(tuple(text.split()), "word"))
+    known = Vocabulary((*(f"w{i:03}" for i in range(100)), "\n"), "word")
+    text = " ".join(known.tokens[:100])
+    splits = splits_of(text, known=known, tokenizer="word", valid=0.09, test=0.1, stride=1)
     assert splits.train.inputs[:2].tolist() == [[0, 1, 2, 3], [1, 2, 3, 4]]
     assert splits.train.targets[-1].tolist() == [77, 78, 79, 80]
     assert splits.valid.inputs.tolist() == [[81, 82, 83, 84], [85, 86, 87, 88]]
@@ -55,10 +57,10 @@ def test_text_splits_share_no_token():
 
 
 def test_the_vocabulary_comes_from_training_text_only():
-    splits = splits_of("ab" * 95 + "z" * 10)
+    splits = splits_of("ab" * 95 + "z" * 9)
     assert splits.vocabulary.tokens == ("a", "b", "<unk>")
     assert words(splits, splits.test) == {"<unk>"}
-    assert "100.0%" in splits.notes[-1]
+    assert "(100.0%)" in splits.notes[-1]
 
 
 def test_rare_words_become_unknown():
@@ -67,16 +69,19 @@ def test_rare_words_become_unknown():
 
 
 def test_splits_may_be_files():
-    Path("v.txt").write_text("a" * 9)
-    Path("t.txt").write_text("b" * 5)
-    splits = splits_of("abcd" * 10 + "a", valid="v.txt", test="t.txt")
+    Path("v.txt").write_text("a" * 8)
+    Path("t.txt").write_text("b" * 4)
+    splits = splits_of("abcd" * 10, valid="v.txt", test="t.txt")
     assert splits.sizes() == {"train": 37, "valid": 2, "test": 1}
-    assert (words(splits, splits.valid), words(splits, splits.test)) == ({"a"}, {"b"})
+    assert (words(splits, splits.valid), words(splits, splits.test)) == (
+        {"a", "\n"},
+        {"b", "\n"},
+    )
 
 
 def test_training_windows_overlap_only_on_a_short_text():
-    assert len(splits_of("ab" * 500).train) == 900 - 4
-    assert len(splits_of("ab" * 200_000).train) == (360_000 - 1) // 4
+    assert len(splits_of("ab" * 500).train) == 901 - 4
+    assert len(splits_of("ab" * 200_000).train) == 360_000 // 4
 
 
 def test_windows_are_views_of_one_sequence():
@@ -85,13 +90,36 @@ def test_windows_are_views_of_one_sequence():
     assert train.inputs.untyped_storage().nbytes() <= 8 * 5000
 
 
+def test_a_list_of_words_is_shuffled_before_it_is_split():
+    splits = splits_of("aa\n" * 100 + "zz\n" * 100)
+    assert words(splits, splits.test) == {"a", "z", "\n"}
+
+
+def test_bpe_merges_the_commonest_pair_first():
+    text = "low " * 5 + "lower " * 2 + "newest " * 6 + "widest " * 3
+    vocabulary = Vocabulary.fit(tokenize(text, "bpe"), "bpe", 15)
+    assert vocabulary.merges == (("e", "s"), ("es", "t"), ("l", "o"))
+    assert [vocabulary.tokens[i] for i in vocabulary.encode("lowest?")] == [
+        *("▁", "lo", "w", "est", "▁", "<unk>")
+    ]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(st.lists(st.text("abé", min_size=1, max_size=9), min_size=1), st.integers(6, 40))
+def test_bpe_gives_its_text_back_within_its_size(some_words, size):
+    text = " ".join(some_words) + "\n" + some_words[0]
+    vocabulary = Vocabulary.fit(tokenize(text, "bpe"), "bpe", size)
+    assert len(vocabulary) <= size
+    assert vocabulary.decode(vocabulary.encode(text).tolist()) == text
+
+
 @pytest.mark.parametrize(
     ("saved_as", "encoding"), [("utf-8-sig", "utf-8"), ("cp1252", "cp1252"), ("utf-16", "utf-16")]
 )
 def test_byte_order_marks_and_line_ends_change_nothing(saved_as, encoding):
     text = "café au lait\n" * 20
     clean = splits_of(text)
-    untidy = splits_of(text.replace("\n", "\r\n").encode(saved_as), encoding=encoding)
+    untidy = splits_of((text.replace("\n", " \r\n") + "\r\n").encode(saved_as), encoding=encoding)
     assert untidy.vocabulary == clean.vocabulary
     assert torch.equal(untidy.train.inputs, clean.train.inputs)
 
@@ -101,16 +129,16 @@ def test_words_keep_their_accents_and_marks():
 
 
 @pytest.mark.parametrize(
-    ("content", "settings", "message"),
+    ("content", "keys", "message"),
     [
         (b"caf\xe9 " * 50, {}, "data.encoding"),
         (("abc" * 50).encode("utf-16-le"), {}, "data.encoding"),
         (b"abc" * 50, {"encoding": "utf-9"}, "data.encoding"),
-        (b"", {}, "0 tokens"),
-        (b"a short text", {}, "model.context"),
+        (b"", {}, "is empty"),
+        (b"a short text", {}, "Give more text"),
         (b"abc" * 50, {"test": "gone.txt"}, "gone.txt"),
     ],
 )
-def test_unusable_text_is_explained(content, settings, message):
+def test_unusable_text_is_explained(content, keys, message):
     with pytest.raises(DataError, match=message):
-        splits_of(content, **settings)
+        splits_of(content, **keys)

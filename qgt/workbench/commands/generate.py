@@ -1,11 +1,12 @@
 """`qgt generate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from qgt.workbench import terminal
 from qgt.workbench.commands import flags
+from qgt.workbench.monitor import SILENT, Monitor
 
 __all__ = ["generate"]
 
@@ -21,6 +22,12 @@ def generate(
         int | None, typer.Option(metavar="K", help="Draw from the K likeliest tokens only.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="One seed gives one text.")] = 42,
+    copied: Annotated[
+        bool, typer.Option("--copied", help="Say how much is copied from the training text.")
+    ] = False,
+    bleu: Annotated[
+        bool, typer.Option("--bleu", help="Also continue test passages, and give their BLEU.")
+    ] = False,
     backend: flags.Backend = None,
     shots: flags.Shots = None,
     settings: flags.Settings = None,
@@ -29,20 +36,43 @@ def generate(
     """Write text with a trained run."""
     with terminal.progress_bar() as monitor:
         from qgt.execution import Bill
-        from qgt.model import emulated
-        from qgt.workbench import generation, rehearsal, runs
+        from qgt.model import Transformer, emulated
+        from qgt.workbench import data, generation, rehearsal, runs
 
         sampling = generation.Sampling(length, temperature, top_k, seed)
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
-        rehearsal.rehearse(
-            opened,
-            lambda model: generation.generate(model, opened.vocabulary, prompt, sampling),
-            monitor,
-        )
+        vocabulary, splits = opened.vocabulary, None
+        if (copied or bleu) and not vocabulary.classes:
+            context = opened.model.context // 2 + 1 + generation.REFERENCE_TOKENS
+            longer = opened.config.updated({"model": {"context": context}})
+            splits = data.load_splits(longer, vocabulary)
+
+        def write(model: Transformer, monitor: Monitor = SILENT) -> dict[str, Any]:
+            ids = generation.generate(model, vocabulary, prompt, sampling, monitor)
+            result: dict[str, Any] = {"text": generation.join(vocabulary, prompt, ids)}
+            if splits and copied:
+                result["copied"] = generation.copying(ids, splits.train, vocabulary)
+            if splits and bleu:
+                counted = splits.vocabulary
+                result["bleu"] = generation.bleu(model, counted, splits.test, sampling, monitor)
+            return result
+
+        rehearsal.rehearse(opened, write, monitor)
         with Bill() as bill:
-            text = generation.generate(opened.model, opened.vocabulary, prompt, sampling, monitor)
+            result = write(opened.model, monitor)
     if as_json:
         costs = {"bill": bill.as_dict(), "emulated": emulated(opened.model)}
-        terminal.show_json({"prompt": prompt, "text": text, **costs})
-    else:
-        terminal.show(text)
+        terminal.show_json({"prompt": prompt, **result, **costs})
+        return
+    terminal.show(result["text"])
+    if found := result.get("copied"):
+        terminal.say(
+            f"Copied from the training text: {found['share']:.1%} of the tokens, in runs of "
+            f"{found['run']} or more, and {found['copied_lines']} of {found['lines']} whole lines. "
+            f"The longest run has {found['longest']} tokens: {found['longest_text']!r}."
+        )
+    if found := result.get("bleu"):
+        terminal.say(
+            f"BLEU over {vocabulary.tokenizer} tokens, on {found['passages']} test passages: "
+            f"{found['score']:.2f}. A unigram model scores {found['floor']:.2f}."
+        )

@@ -1,6 +1,7 @@
 """Which columns of a table are the inputs and the label."""
 
 import math
+import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ TEXT_NAMES = ("text", "sentence", "review", "content", "message", "tweet", "comm
 LABEL_NAMES = ("label", "labels", "class", "target", "sentiment", "category")
 
 _ID_NAMES = ("id", "index", "idx", "row", "", "unnamed: 0")
+_GROUPED = re.compile(r"-?\d+([,.\s]\d{3})*([,.]\d+)?")
 _SAMPLE = 5000
 
 
@@ -80,13 +82,13 @@ class Table:
         if not rows:
             raise DataError(f"{' '.join(notes)} Set data.text and data.label to other columns.")
         labels = [row.cells[label] for row in rows] if labelled and label is not None else None
-        names = [str(row.line) for row in rows]
+        lines = [row.line for row in rows]
         if not numeric:
             texts = [row.cells[inputs[0]] for row in rows]
-            return text_rows(texts, labels, notes=tuple(notes), names=names)
+            return text_rows(texts, labels, notes=tuple(notes), lines=lines)
         values = np.array([[float(self._digits(row.cells[c])) for c in inputs] for row in rows])
         columns = tuple(fold(self.header[column]) for column in inputs if self.header)
-        return Rows("features", values, labels, tuple(notes), names, columns)
+        return Rows("features", values, labels, tuple(notes), lines=lines, columns=columns)
 
     def _label(self, config: DataConfig, *, required: bool) -> int | None:
         if config.label is not None and (required or self._has(config.label)):
@@ -120,6 +122,14 @@ class Table:
         ids = {column for name in _ID_NAMES for column in self._named(name)}
         others = [column for column in self._columns() if column != label and column not in ids]
         numbers = [column for column in others if self._numeric(column)]
+        for column in set(others) - set(numbers):
+            cells = self._sample(column)
+            if numbers and all(_GROUPED.fullmatch(cell) for cell in cells if cell):
+                raise DataError(
+                    f"The numbers in {self._titles([column])} of {self.path}, such as "
+                    f"{max(cells, key=len)!r}, can be read in two ways. Save them with a decimal "
+                    "point and no thousands separator."
+                )
         text = max((c for c in others if c not in numbers), key=self._length, default=-1)
         if text >= 0 and (len(numbers) < 2 or self._length(text) > 20):
             return [text], False

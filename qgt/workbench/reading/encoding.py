@@ -52,12 +52,14 @@ def fit_classes(labels: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     sizes = listing((f"{next(iter(group))!r} ({group.total():,})" for group in groups), 20)
     if len(classes) < 2 or len(classes) > max(10, len(labels) / 2):
         raise DataError(
-            f"The {len(labels):,} training rows have these labels: {sizes}. Classifying needs two "
+            f"The labels of the training rows are {sizes}. Classifying needs two "
             "or more classes, with several rows each. Set data.label to another column."
         )
     notes = [f"{len(classes):,} classes: {sizes}."]
     if merged := [" = ".join(map(repr, group)) for group in groups if len(group) > 1]:
         notes.append(f"Spellings read as one class: {listing(merged)}.")
+    if rare := [repr(name) for name, g in zip(classes, groups, strict=True) if g.total() < 3]:
+        notes.append(f"Classes of one or two rows, which may be misspelt: {listing(rare)}.")
     return classes, notes
 
 

@@ -24,7 +24,8 @@ class Rows:
             (rows, tokens); floats, (rows, features) or (rows, tokens, features); or RGB bytes,
             (rows, 32, 32, 3).
         labels: Each row's label as it was written, if there are labels.
-        names: Where each row came from, such as its line or its file.
+        names: Where each row came from, such as its file.
+        lines: The line on which each row starts, if it is of a text file.
         columns: The names of the features, if they have names.
     """
 
@@ -33,6 +34,7 @@ class Rows:
     labels: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
     names: Sequence[str] = ()
+    lines: Sequence[int] = ()
     columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -41,7 +43,7 @@ class Rows:
     def take(self, places: NDArray[np.int64]) -> "Rows":
         """Return some of the rows."""
         labels = None if self.labels is None else [self.labels[place] for place in places]
-        return attrs.evolve(self, inputs=self.inputs[places], labels=labels, names=())
+        return attrs.evolve(self, inputs=self.inputs[places], labels=labels, names=(), lines=())
 
 
 def text_rows(texts: Sequence[str], labels: Sequence[str] | None = None, **rest: Any) -> Rows:
@@ -50,7 +52,7 @@ def text_rows(texts: Sequence[str], labels: Sequence[str] | None = None, **rest:
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """Return a file's text with plain line breaks and no byte-order mark."""
+    """Return a file's text with plain line breaks, composed accents and no byte-order mark."""
     remedy = "If it is text, set data.encoding to its encoding, such as cp1252 or utf-16."
     try:
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
@@ -65,7 +67,7 @@ def read_text(path: Path, encoding: str) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"Line {line} of {path}, read as {encoding}, holds a NUL. {remedy}")
-    return text
+    return unicodedata.normalize("NFC", text)
 
 
 def fold(name: str) -> str:

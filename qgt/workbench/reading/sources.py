@@ -86,10 +86,12 @@ def read(path: Path, config: DataConfig, *, part: str = "train", labels: bool = 
     if table := _table(path, text, config, labels=labels):
         return table.as_rows(config, labelled=config.task != "language" if labels else None)
     if labels:
-        return Rows("running text", text, notes=(f"Read {path.name} as plain text.",))
-    lines = {str(number): line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+        text = "\n".join(line.rstrip(" \t") for line in text.rstrip().split("\n")) + "\n"
+        note = f"Read {path.name} as plain text: {len(text):,} characters."
+        return Rows("running text", text, notes=(note,))
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     note = f"Read {path.name} as {len(lines):,} texts, one on each line."
-    return text_rows(list(lines.values()), notes=(note,), names=list(lines))
+    return text_rows(list(lines.values()), notes=(note,), lines=list(lines))
 
 
 def _table(path: Path, text: str, config: DataConfig, *, labels: bool) -> Table | None:
@@ -115,7 +117,9 @@ def _table(path: Path, text: str, config: DataConfig, *, labels: bool) -> Table 
         if separator == "\t" or share > 0.95:
             raise
         return None
-    return table if table.looks_labelled() or (not labels and table.looks_numeric()) else None
+    if not labels and ((separator == "\t" and share == 1) or table.looks_numeric()):
+        return table
+    return table if table.looks_labelled() else None
 
 
 def _lines(text: str) -> list[str]:
