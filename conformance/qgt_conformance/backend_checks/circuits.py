@@ -87,14 +87,14 @@ def check_hadamard_test(subject: BackendSubject) -> None:
     query, key = (Circuit(3, [ops.Prepare(input_range(4, group), [1, 2])]) for group in (0, 1))
     test = Circuit(3, [ops.H(0)]).then(select([0], [query, key]), ops.H(0))
     vector = np.array([1, -2, 3, 4])
-    keys = [-vector, vector, [0, 1, 1, 0]]
+    keys = np.stack([-vector, vector, np.array([0, 1, 1, 0])])
     subject.compare("The Hadamard test", test, Expectations(["ZII"]), [vector, keys])
 
 
 def check_random(subject: BackendSubject) -> None:
     """Seeded circuits over every operation and measurement."""
-    for seed in range(18):
-        circuit = random_circuit(seed, qubits=1 + (seed // 3) % 4 if seed < 9 else 4, length=6)
+    for seed in range(30):
+        circuit = random_circuit(seed, qubits=1 + seed % 5, length=8)
         values = random_values(seed, circuit, [(2,), ()])
         measurement, what = random_measurement(seed, circuit), f"Random circuit {seed}"
         if measurement == Statevector():

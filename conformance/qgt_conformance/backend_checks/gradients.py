@@ -64,7 +64,7 @@ def check_sampled(subject: BackendSubject) -> None:
 def _compare_pitfalls(subject: BackendSubject, method: str) -> None:
     words, rows = Expectations(["ZX", "IX"]), [[0.3], [-1.4]]
     _compare(subject, "rotations", method, _ROTATIONS, words, [rows], [0.8])
-    vectors = [[1, 0, 0, 0], [1, 2, 0, 0], [0.1, -0.7, 0.5, 0.5]]
+    vectors = np.array([[1, 0, 0, 0], [1, 2, 0, 0], [0.1, -0.7, 0.5, 0.5]])
     _compare(subject, "loaded amplitudes", method, _LOADED, Probabilities([1, 0]), [vectors], [])
     flagged = Expectations(["IZ"], flags=[0])
     _compare(subject, "a weighted sum", method, _SUMMED, flagged, [], np.sqrt([0.25, 0.75]))

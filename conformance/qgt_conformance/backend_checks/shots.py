@@ -84,7 +84,7 @@ def check_float32(subject: BackendSubject) -> None:
     """Rounding may take a probability past 1, as when a vector is tested against itself."""
     query, key = (Circuit(3, [ops.Prepare(input_range(4, group), [1, 2])]) for group in (0, 1))
     test = Circuit(3, [ops.H(0)]).then(select([0], [query, key]), ops.H(0))
-    vectors = torch.randn(16, 4, dtype=torch.float32)
+    vectors = torch.randn(100, 4, dtype=torch.float32)
     got = subject.run(test, Probabilities([0]), [vectors, vectors], shots=100, seed=0)
     expect_close(got, [[1, 0]] * len(vectors), "Sampled tests of equal float32 vectors", 0)
 

@@ -48,7 +48,12 @@ def check_twin(subject: ComponentSubject) -> None:
     for width in (4, 6):
         probe = subject.probe(width=width)
         requires(probe.component.equals_twin, "It does not declare `equals_twin`.")
-        twin = subject.probe(width=width, **{subject.slot: str(probe.component.twin)})  # type: ignore[arg-type]
+        plain = resolve_choice(subject.slot, str(probe.component.twin))
+        choice = {
+            **plain,
+            **{k: v for k, v in subject.choice.items() if k in plain.keys() - {"name"}},
+        }
+        twin = subject.probe(width=width, **{subject.slot: choice})  # type: ignore[arg-type]
         x = tokens(2, width - 1, width)
         x[1, 1], x[1, 2, 2:] = 0, 0
         with torch.no_grad():
@@ -61,4 +66,5 @@ def check_twin(subject: ComponentSubject) -> None:
         expect_same(output(probe, x), output(twin, x), f"Against its twin at width {width}")
         want = gradients(twin, x)
         for name, got in gradients(probe, x).items():
+            expect(name in want, f"Its twin has no parameter {name}, so cannot be equal to it.")
             expect_same(got, want[name], f"The gradient of {name} against its twin's")

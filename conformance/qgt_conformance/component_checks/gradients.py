@@ -22,6 +22,7 @@ _STEP = 1e-6
 def check_finite_differences(subject: ComponentSubject) -> None:
     """Along random directions: at the first parameters, where biases are zero, and at others."""
     probe, x = subject.probe(), tokens(1, 3)
+    subject.require_exact()
     requires(not probe.component.surrogate_gradient, "It declares `surrogate_gradient`.")
     generator = torch.Generator().manual_seed(0)
     leaves = {"the input": x, **trainable(probe)}

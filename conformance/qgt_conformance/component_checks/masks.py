@@ -14,6 +14,8 @@ from qgt_conformance.verdicts import expect, requires
 
 def check_causality(subject: ComponentSubject) -> None:
     """Changing later tokens changes no earlier output."""
+    requires(not subject.looks_ahead, "It declares `looks_ahead`.")
+    subject.require_exact()
     probe, x = subject.probe(), tokens()
     before = output(probe, x)
     for start in (3, 2, 1):
@@ -24,6 +26,7 @@ def check_causality(subject: ComponentSubject) -> None:
 
 def check_padding(subject: ComponentSubject) -> None:
     """What stands under the padding mask changes no other token's output."""
+    subject.require_exact()
     x, mask = tokens(), torch.tensor([[True, True, False, False], [False, True, False, True]])
     changed = torch.where(mask.unsqueeze(-1), 3 * tokens(seed=1), x)
     for causal in (True, False):

@@ -24,17 +24,14 @@ from qgt_conformance.verdicts import expect
 
 def check_lowered(subject: ComponentSubject) -> None:
     """Its circuits give the same in one-qubit gates and CX."""
-    x, lowered = tokens(1, 3), Runner(InBasis(Runner().backend))
-    expect_same(output(subject.probe(lowered), x), output(subject.probe(), x), "Lowered")
+    _compare(subject, Runner(InBasis(Runner().backend)), "Lowered")
 
 
 def check_second_backend(subject: ComponentSubject) -> None:
     """It gives the same on the oracle, and on each backend that was asked for."""
-    x = tokens(1, 3)
-    with torch.no_grad():
-        want = output(subject.probe(), x)
-        for runner in (Runner(OracleBackend()), *subject.runners):
-            expect_same(output(subject.probe(runner), x), want, f"On {runner.name}")
+    subject.require_exact()
+    for runner in (Runner(OracleBackend()), *subject.runners):
+        _compare(subject, runner, f"On {runner.name}")
 
 
 def check_saving(subject: ComponentSubject) -> None:
@@ -60,13 +57,23 @@ def check_model(subject: ComponentSubject) -> None:
     slots: dict[str, Choice] = {subject.slot: subject.choice}
     if subject.slot == "selector" or getattr(subject.probe().component, "gives", None):
         slots["scorer"] = "hadamard"
-    model = Transformer(5, d_model=4, heads=2, context=CONTEXT, padding_id=0, **slots)  # type: ignore[arg-type]
+    classes = 5 if subject.looks_ahead else None
+    model = Transformer(5, d_model=4, context=CONTEXT, classes=classes, padding_id=0, **slots)  # type: ignore[arg-type]
     optimizer, ids = torch.optim.SGD(model.parameters(), lr=0.01), torch.tensor([[0, 3, 1, 4]])
     with torch.inference_mode():
         model.eval()(ids[:, :-1])
     for _ in range(2):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model.train()(ids[:, :-1])[0], ids[0, 1:]).backward()
+        logits = model.train()(ids[:, :-1]).view(-1, 5)
+        nn.functional.cross_entropy(logits, ids[0, -len(logits) :]).backward()
         optimizer.step()
     for name, parameter in model.named_parameters():
         expect(parameter.isfinite().all(), f"{name} is not finite after two training steps.")
+
+
+def _compare(subject: ComponentSubject, runner: Runner, what: str) -> None:
+    """A search needs the longer rows of the second case before it calls its oracle."""
+    for causal, heads, x in ((True, 2, tokens(1, 3)), (False, 1, tokens(1, 4))):
+        ours, native = (subject.probe(r, causal=causal, heads=heads) for r in (runner, None))
+        with torch.no_grad():
+            expect_same(output(ours, x), output(native, x), what)
