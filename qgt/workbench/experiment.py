@@ -78,12 +78,14 @@ def train(
         with keeper, ledger.bill as bill:
             history = fit(model, splits, config.train, monitor, keeper=keeper, plan=_plan(run))
             test = _test(run, splits.test, monitor)
-            result = _result(run, test, splits.test, splits.bayes, splits.sizes(), bill) | {
+            result = _result(run, test, splits.test, splits.bayes, splits.sizes(), bill)
+            result |= {
                 "parameters": {"classical": classical, "quantum": quantum},
                 "steps": history.steps,
                 "best_step": history.best_step,
                 "stopped_by": history.stopped_by,
                 "seconds": ledger.seconds,
+                "cpu_seconds": ledger.cpu_seconds,
                 "gradients": pool(history.gradients),
                 "warnings": history.warnings,
                 "changes": ledger.changes,
@@ -95,7 +97,7 @@ def train(
             }
             if "classes" in result:
                 extras["classes.png"] = class_plots(result["classes"], result["confusion"])
-            save_run(folder, run, extras, keeper.last and keeper.last.digest)
+            save_run(folder, run, extras, keeper.last.digest if keeper.last else None)
     return {"run": str(folder), **result}
 
 

@@ -55,7 +55,7 @@ def stage_fidelities(
             for circuit, outcomes, values in _readings(charge):
                 job = circuit, outcomes, bound.inputs, bound.weights, bound.where
                 ideal, real = _unbilled(Runner().run, *job), staged.run(*job)
-                total.add(*(bound.flatten(x).double() for x in (ideal, real)), values)
+                total.add(bound.flatten(ideal).double(), bound.flatten(real).double(), values)
     return {stage: total.as_dict() for stage, total in totals.items()}
 
 
@@ -65,7 +65,8 @@ class _Recording(Bill):
         self.charges: list[Charge] = []
 
     def record(self, charge: Charge) -> None:
-        self.charges.append(charge)
+        if charge.bindings.rows:  # An emulated circuit is billed without any.
+            self.charges.append(charge)
 
     def listen(self, model: nn.Module, inputs: Tensor) -> Tensor:
         with self:
