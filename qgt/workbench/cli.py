@@ -19,6 +19,7 @@ from qgt.workbench.commands.generate import generate
 from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
 from qgt.workbench.commands.predict import predict
+from qgt.workbench.commands.report import report
 from qgt.workbench.commands.resources import resources
 from qgt.workbench.commands.study import study
 from qgt.workbench.commands.train import train
@@ -41,6 +42,7 @@ _app.command()(draw)
 _app.command()(export)
 _app.command()(compare)
 _app.command()(study)
+_app.command()(report)
 _app.command()(plugins)
 _app.command()(new_plugin)
 _app.command(context_settings=PASS_ARGUMENTS_ON)(conformance)

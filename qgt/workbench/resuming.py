@@ -84,11 +84,17 @@ class Ledger:
     bill: Bill = attrs.Factory(Bill)
     changes: list[dict[str, Any]] = attrs.Factory(list)
     _start: float = attrs.Factory(time.perf_counter)
+    _cpu_start: float = attrs.Factory(time.process_time)
 
     @property
     def seconds(self) -> float:
         """The wall time so far, with that of earlier processes up to their last checkpoint."""
         return time.perf_counter() - self._start
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The processor time so far, likewise."""
+        return time.process_time() - self._cpu_start
 
     @classmethod
     def open(
@@ -111,6 +117,7 @@ class Ledger:
             "data": self.data,
             "bill": {"stages": {k: attrs.asdict(v) for k, v in self.bill.stages.items()}, **sets},
             "seconds": self.seconds,
+            "cpu_seconds": self.cpu_seconds,
             "changes": self.changes,
         }
 
@@ -129,6 +136,7 @@ class Ledger:
             )
         monitor.note(f"Resuming from step {step:,}.")
         self._start, self.changes = self._start - facts["seconds"], facts["changes"]
+        self._cpu_start -= facts["cpu_seconds"]
         for key, old, new in changes:
             monitor.note(f"From here on, {key} is {new!r}; it was {old!r}.")
             self.changes.append({"step": step, "key": key, "old": old, "new": new})

@@ -39,7 +39,9 @@ def config(*settings, preset="tiny"):
 
 def outcome(folder):
     metrics = json.loads(Path(folder, "metrics.json").read_text())
-    return Path(folder, "weights.safetensors").read_bytes(), metrics | {"seconds": None}
+    return Path(folder, "weights.safetensors").read_bytes(), metrics | dict.fromkeys(
+        ("seconds", "cpu_seconds")
+    )
 
 
 def saved_step(folder="a"):

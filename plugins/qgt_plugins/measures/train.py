@@ -16,6 +16,8 @@ class Train(Measure):
         with tempfile.TemporaryDirectory() as folder:
             train(config, Path(folder))
             result = json.loads(Path(folder, "metrics.json").read_bytes())
-        del result["bill"]["stages"], result["seconds"]
+        for detail in ("seconds", "cpu_seconds", "classes", "confusion", "changes"):
+            result.pop(detail, None)
+        del result["bill"]["stages"]
         losses = [loss for _, loss in result.pop("history")["valid"]]
         return {"test": result.pop("test"), "valid": {"loss": min(losses)}, **result}

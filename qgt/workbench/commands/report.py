@@ -1,0 +1,45 @@
+"""`qgt report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qgt.workbench import terminal
+from qgt.workbench.commands import flags
+
+__all__ = ["report"]
+
+
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder of a run, a comparison or a study.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. By default, that folder.")
+    ] = None,
+    watts: Annotated[
+        float | None,
+        typer.Option(metavar="W", min=0, help="The power of one busy core. By default, 15."),
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write report.html, and its tables as CSV, Markdown and LaTeX."""
+    from qgt.workbench.comparison.verdict import Judgement
+    from qgt.workbench.reports.page import WATTS, write_report
+    from qgt.workbench.reports.run_report import run_blocks
+    from qgt.workbench.studies.store import PLAN, open_study
+    from qgt.workbench.studies.summary import study_blocks
+
+    watts = WATTS if watts is None else watts
+    if not (folder / PLAN).exists():
+        title, blocks = run_blocks(folder, watts)
+    elif (stored := open_study(folder)).kind == "comparison":
+        title, blocks = stored.title, Judgement(stored).blocks(watts)
+    else:
+        title, blocks = stored.title, study_blocks(stored, watts)
+    page = write_report(out or folder, title, blocks)
+    if as_json:
+        terminal.show_json({"report": str(page)})
+    else:
+        terminal.show(f"Report: {page}")

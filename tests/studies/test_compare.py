@@ -1,0 +1,141 @@
+"""`qgt compare`, its floors, and the report of a run."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from qgt import Transformer
+from qgt.config import read_config
+from qgt.workbench.cli import main
+from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OWN, TWIN, rivals
+from qgt.workbench.comparison.verdict import Judgement
+from qgt.workbench.data import load_splits
+from qgt.workbench.studies.store import Row, Stored
+from qgt_plugins.measures.floor import Floor
+
+
+def cli(capsys, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([*map(str, arguments), "--json"])
+    output = capsys.readouterr()
+    assert stop.value.code == 0, output.err
+    return json.loads(output.out)
+
+
+@pytest.fixture
+def reviews(tmp_path):
+    random = np.random.default_rng(0)
+    lines = ["text,label"]
+    for row in range(120):
+        words = random.choice(
+            ["good", "bad", "film"], 4, p=[*np.roll([0.6, 0.1], row).tolist(), 0.3]
+        )
+        lines.append(f"{' '.join(words)},{['<script>', '=1+1'][row % 2]}")
+    (tmp_path / "reviews.csv").write_text("\n".join(lines))
+    return tmp_path / "reviews.csv"
+
+
+def size(model):
+    return sum(parameter.numel() for parameter in Transformer(32, **model).parameters())
+
+
+def test_tinys_rivals():
+    tiny = read_config("tiny").as_dict()["model"]
+    found = rivals(tiny)
+    assert found[TWIN]["ffn"] == {"name": "mlp", "hidden": 4}
+    assert [found[TWIN][slot]["name"] for slot in ("loader", "scorer")] == ["identity", "dot"]
+    assert abs(size(found[MATCHED]) - size(tiny)) <= 1 < abs(size(found[TWIN]) - size(tiny))
+    assert found[CONTROL]["ffn"]["entanglement"] == "none"
+    assert rivals(read_config("classical").as_dict()["model"]) == {}
+
+
+def judged(**accuracies):
+    labels = {"own": OWN, "twin": TWIN, "floor": FLOOR}
+    bill = {f"bill.{key}": 1 for key in ("circuits", "shots", "qubits", "two_qubit_gates")}
+    rows = [
+        Row(
+            part="",
+            point={"variant": labels[who], "train.lr": lr},
+            seed=seed,
+            # The rate that tests better validates worse, and must not be chosen.
+            results={"test.accuracy": score + lr, "valid.loss": lr, "model": "simple", **bill},
+        )
+        for who, scores in accuracies.items()
+        for seed, score in enumerate(scores)
+        for lr in (0.1, 0)
+    ]
+    stored = Stored(kind="", title="", description="", notes=[], parts=[], rows=rows, planned=0)
+    return Judgement(stored)
+
+
+LOW, HIGH, MIXED = [0.60, 0.62, 0.61], [0.80, 0.81, 0.82], [0.55, 0.70, 0.60]
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [
+        ({"own": LOW, "twin": HIGH}, "classical won"),
+        ({"own": HIGH, "twin": LOW}, "the quantum model won"),
+        ({"own": LOW, "twin": MIXED}, "no detectable difference"),
+        ({"own": LOW, "twin": MIXED, "floor": HIGH}, "classical won"),
+    ],
+)
+def test_verdicts(scores, verdict):
+    judgement = judged(**scores)
+    assert judgement.verdict().startswith(f"Verdict: {verdict}.")
+    assert judgement.as_dict()["models"][OWN]["scores"] == scores["own"]
+
+
+def test_a_config_equals_itself_and_a_crippled_one_is_worse(tmp_path, capsys):
+    (tmp_path / "crippled.toml").write_text('preset = "classical"\nmodel.d_model = 2')
+    short = ["train.steps=60", "data.options.valid=40", "data.options.test=200"]
+    flags = ["--against", "classical", "--seeds", 3, "--lr", 0.01, "--workers", 1]
+    flags += [part for setting in short for part in ("--set", setting)]
+    same = cli(capsys, "compare", "classical", *flags, "--out", tmp_path / "same")
+    assert same["verdict"].startswith("Verdict: no detectable difference.")
+    # The bigram is the true model of a first-order chain, whose entropy is 0.357 nats.
+    assert np.mean(same["models"][FLOOR]["scores"]) == pytest.approx(0.357, abs=0.1)
+    worse = cli(capsys, "compare", tmp_path / "crippled.toml", *flags, "--out", tmp_path / "worse")
+    assert worse["verdict"].startswith("Verdict: this config is worse.")
+    again = cli(capsys, "report", tmp_path / "worse", "--watts", 40, "--out", tmp_path / "page")
+    assert "40 W a core" in (tmp_path / "page" / "report.html").read_text()
+    assert again["report"].endswith("report.html")
+
+
+def test_the_bag_of_words_floor_is_penalised_logistic_regression(reviews, monkeypatch):
+    monkeypatch.setattr("qgt_plugins.measures.floor._PENALTIES", (1.0,))
+    config = read_config("tiny", {"data": {"source": str(reviews)}})
+    splits = load_splits(config)
+    words = [splits.vocabulary.ids[word] for word in ("good", "bad", "film")]
+
+    def losses(w, examples):
+        counts = (examples.inputs.numpy()[..., None] == words).sum(1)
+        return np.logaddexp(0, (counts @ w[:3] + w[3]) * (1 - 2 * examples.targets.numpy()))
+
+    # Two classes' weights are +w/2 and -w/2, so their penalty is |w|^2 / 4.
+    best = minimize(lambda w: losses(w, splits.train).sum() + w[:3] @ w[:3] / 4, np.zeros(4)).x
+    assert math.isclose(
+        Floor()(config)["test"]["loss"], losses(best, splits.test).mean(), abs_tol=1e-3
+    )
+
+
+def test_a_runs_report_has_a_model_card_and_survives_its_data(reviews, tmp_path, capsys):
+    run = tmp_path / "run"
+    cli(capsys, "train", "--data", reviews, "--set", "train.steps=5", "--out", run)
+    cli(capsys, "report", run)
+    page = (run / "report.html").read_text()
+    assert "<script>" not in page
+    for part in (
+        "&lt;script&gt;",
+        "Intended use",
+        "layer1.ffn",
+        "Softmax weights",
+        "Wh, estimated",
+    ):
+        assert part in page
+    reviews.unlink()
+    cli(capsys, "report", run)
+    assert "no attention map" in (run / "report.html").read_text()
