@@ -1,6 +1,5 @@
 """The Cirq backend."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,6 +16,7 @@ from qgt_backends.sdk import (
     MOST_QUBITS,
     Array,
     SdkBackend,
+    check_transformer,
     gates,
     marginal,
     needing,
@@ -76,8 +76,7 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.device, cirq.Sampler | None):
             raise ConfigError(f"device must be a cirq.Sampler object, not {self.device!r}.")
-        if self.transformer is not None and (self.device is None or not callable(self.transformer)):
-            raise ConfigError("transformer must be a function of a circuit, and needs a device.")
+        check_transformer(self.transformer, self.device)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -93,16 +92,14 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
     def _density(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
-        program, names = _template(circuit, noise)
-        sweep = [dict(zip(names, row, strict=True)) for row in angles.tolist()]
+        program, sweep = _swept(circuit, angles, noise)
         simulator, among = cirq.DensityMatrixSimulator(dtype=np.complex128), range(circuit.qubits)
         finals = simulator.simulate_sweep_iter(program, sweep, cirq.LineQubit.range(circuit.qubits))
         diagonals = (final.final_density_matrix.diagonal().real for final in finals)
         return np.array([marginal(diagonal, among, qubits) for diagonal in diagonals])
 
     def _run(self, job: Job, angles: Tensor) -> Array:
-        program, names = _template(job.circuit)
-        sweep = [dict(zip(names, row, strict=True)) for row in angles.tolist()]
+        program, sweep = _swept(job.circuit, angles.numpy(force=True))
         measurement, qubits = job.measurement, cirq.LineQubit.range(job.circuit.qubits)
         simulator = cirq.Simulator(dtype=np.complex128, seed=job.seed, split_untangled_states=False)
         if job.shots is not None and isinstance(measurement, Probabilities):
@@ -139,10 +136,16 @@ def _build(circuit: Circuit, values: Iterable[Any], noise: Noise | None = None) 
     return cirq.Circuit(cirq.I.on_each(sorted(idle)), steps)
 
 
-@functools.lru_cache(maxsize=128)
-def _template(circuit: Circuit, noise: Noise | None = None) -> tuple[cirq.Circuit, list[str]]:
-    names = [f"p_{column}" for column in range(len(circuit.symbols))]
-    return _build(circuit, map(sympy.Symbol, names), noise), names
+def _swept(
+    circuit: Circuit, angles: Array, noise: Noise | None = None
+) -> tuple[cirq.Circuit, list[dict[str, float]]]:
+    """Return the circuit and its sweep. Symbols resolve slowly, so only varying angles get one."""
+    names = {column: f"p_{column}" for column in np.flatnonzero(np.ptp(angles, axis=0))}
+    values = angles[0].tolist()
+    for column, name in names.items():
+        values[column] = sympy.Symbol(name)
+    sweep = [{name: row[column] for column, name in names.items()} for row in angles.tolist()]
+    return _build(circuit, values, noise), sweep
 
 
 def _mean(word: Any, state: Array, qubits: list[cirq.LineQubit]) -> float:

@@ -125,9 +125,11 @@ class SdkBackend(Backend, Generic[Program]):
         except Exception as error:
             if self.device is None or isinstance(error, QgtError):
                 raise
+            remedy = "Check that it takes circuits of this size and kind."
+            if self.capabilities.remote:
+                remedy = "Nothing was resubmitted. Look up its jobs before you run this again."
             raise DeviceError(
-                f"The device failed with {type(error).__name__}: {error}. Nothing was resubmitted. "
-                "Look up its jobs before you run this again."
+                f"The device failed with {type(error).__name__}: {error}. {remedy}"
             ) from error
 
     def _batch_rows(self, job: Job) -> int:
@@ -149,6 +151,12 @@ class SdkBackend(Backend, Generic[Program]):
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         """Return the exact outcomes of `qubits` for such rows, by the SDK's density simulator."""
+
+
+def check_transformer(transformer: object, device: object) -> None:
+    """Refuse a `transformer` option that cannot be used."""
+    if transformer is not None and (device is None or not callable(transformer)):
+        raise ConfigError("transformer must be a function of a circuit, and needs a device.")
 
 
 def gates(circuit: Circuit, values: Iterable[Any]) -> Iterator[tuple[Operation, list[Any]]]:
@@ -198,9 +206,13 @@ def _without_phases(circuit: Circuit) -> tuple[Circuit, tuple[Parameter, ...]]:
 def _one_row(circuit: Circuit, inputs: Any, weights: Any) -> Bindings:
     grouped = isinstance(inputs, tuple) and all(isinstance(group, Tensor) for group in inputs)
     given = [*(inputs if grouped else [inputs]), weights]
-    *groups, shared = (
-        torch.as_tensor([] if v is None else v, dtype=torch.float64, device="cpu") for v in given
-    )
+    try:
+        *groups, shared = (
+            torch.as_tensor([] if v is None else v, dtype=torch.float64, device="cpu")
+            for v in given
+        )
+    except (TypeError, ValueError) as error:
+        raise CircuitError(f"To translate a circuit, give one row of numbers: {error}.") from None
     bindings = Bindings(tuple(groups), shared, ())
     for group, width in circuit.widths.items():
         values = bindings.groups[group] if group < len(groups) else torch.empty(0)

@@ -16,7 +16,7 @@ from qgt_backends.braket import devices
 from qgt_backends.braket.noise import density
 from qgt_backends.braket.simulator import simulate
 from qgt_backends.braket.translation import GATES, build
-from qgt_backends.sdk import Array, SdkBackend
+from qgt_backends.sdk import Array, SdkBackend, check_transformer
 
 _SIMULATOR = Capabilities(
     operations=GATES,
@@ -32,7 +32,13 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
     """Braket's local state-vector simulator, which takes no seed, or a `device` that is sampled.
 
     The device is an ARN, an `AwsDevice`, a `LocalEmulator` or a `LocalSimulator`.
+
+    Attributes:
+        transformer: Compiles a measured circuit for the device, keeping its measurements in order.
+            An emulator compiles nothing itself, and takes only a verbatim box of native gates.
     """
+
+    transformer: object = None
 
     def __attrs_post_init__(self) -> None:
         is_arn = isinstance(self.device, str) and self.device.startswith("arn:aws:braket:")
@@ -41,6 +47,7 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
                 "device must be an ARN that starts with 'arn:aws:braket:', or a device of the "
                 f"Braket SDK, not {self.device!r}."
             )
+        check_transformer(self.transformer, self.device)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -64,4 +71,4 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
         if self.device is None:
             return simulate(job, angles.numpy(force=True))
         device = devices.connect(self.device) if isinstance(self.device, str) else self.device
-        return devices.sample(device, job, angles.numpy(force=True))
+        return devices.sample(device, self.transformer, job, angles.numpy(force=True))

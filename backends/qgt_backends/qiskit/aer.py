@@ -18,7 +18,14 @@ def simulate(job: Job, angles: Array) -> Array:
     """Return the job's results for the rows of `angles`."""
     measurement, qubits = job.measurement, job.circuit.qubits
     program = _template(job.circuit, measurement, job.shots is not None)
-    bound = dict(zip(program.parameters, angles.T.tolist(), strict=True))
+    columns = zip(program.parameters, angles.T, np.ptp(angles, axis=0), strict=True)
+    fixed, bound = {}, {}  # Aer binds row by row, so it is given only the angles that vary.
+    for parameter, column, varies in columns:
+        if varies:
+            bound[parameter] = column.tolist()
+        else:
+            fixed[parameter] = column[0]
+    program = program.assign_parameters(fixed)
     running = _simulator().run(
         program if bound else [program] * len(angles),
         parameter_binds=[bound] if bound else None,

@@ -81,7 +81,7 @@ def from_qasm(source: str | Path) -> Circuit:
     except Exception as error:  # The reader lets errors of several libraries through.
         raise CircuitError(
             f"Qiskit cannot read this as OpenQASM: {str(error) or 'its syntax is wrong'}. "
-            "Give the program's text, or a pathlib.Path to its file."
+            "Mend the program. To read a file, give a pathlib.Path."
         ) from error
     return from_qiskit(circuit)
 
