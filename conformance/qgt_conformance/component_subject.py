@@ -1,5 +1,6 @@
 """A component under test, and the small layers and inputs that its checks share."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -12,7 +13,7 @@ from qgt.model import Site, resolve_choice
 from qgt.options import Choice, split_choice
 from qgt.registry import COMPONENT_SLOTS, installed
 from qgt_conformance.probe import Probe
-from qgt_conformance.verdicts import expect_close
+from qgt_conformance.verdicts import expect_close, requires
 
 CONTEXT = 6
 TOLERANCE = 1e-8
@@ -36,6 +37,15 @@ class ComponentSubject:
         resolve_choice(slot, self.choice)
         self.runners = [Runner(backend) for backend in backends]
 
+    @functools.cached_property
+    def looks_ahead(self) -> bool:
+        """Whether it declares that it cannot be causal. Then no probe of it is."""
+        return bool(self.probe(causal=False).component.looks_ahead)
+
+    def require_exact(self) -> None:
+        """Report the check as unsupported if the component's options make it draw shots."""
+        requires(self.probe().component.site.runner.shots is None, "It sets shots of its own.")
+
     def probe(
         self,
         runner: Runner | None = None,
@@ -52,7 +62,7 @@ class ComponentSubject:
         site = Site(
             width=width,
             heads=heads,
-            causal=causal,
+            causal=causal and not self.looks_ahead,
             context=CONTEXT,
             bias=bias,
             runner=runner or Runner(),

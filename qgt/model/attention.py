@@ -86,9 +86,8 @@ class Attention(nn.Module):
         True
         """
         _check_copyable(mha)
-        layer = cls(
-            mha.embed_dim, mha.num_heads, **{"bias": mha.in_proj_bias is not None} | options
-        )
+        options.setdefault("bias", mha.in_proj_bias is not None)
+        layer = cls(mha.embed_dim, mha.num_heads, **options)
         layer.to(mha.in_proj_weight).train(mha.training)
         inner = (layer.query, layer.key, layer.value)
         for name in ("weight", "bias") if layer.site.bias else ("weight",):

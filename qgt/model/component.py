@@ -104,6 +104,7 @@ class Component(nn.Module):
         example: Options that keep its circuits small, for the conformance suite.
         equals_twin: Whether in exact mode it gives what its twin does with the same parameters.
         stochastic: Whether it draws at random even without shots.
+        looks_ahead: Whether it cannot be causal, and so refuses a causal site.
         surrogate_gradient: Whether its gradient is on purpose not the derivative of its output.
     """
 
@@ -117,6 +118,7 @@ class Component(nn.Module):
     example: ClassVar[Mapping[str, Any]] = {}
     equals_twin: bool = False
     stochastic: bool = False
+    looks_ahead: bool = False
     surrogate_gradient: bool = False
 
     def __init__(self, site: Site, options: Any) -> None:

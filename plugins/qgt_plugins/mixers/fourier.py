@@ -30,7 +30,8 @@ class FourierMixer(Mixer):
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
         self.reach: int = options.reach or site.context or 16
-        if options.form == "filter":
+        self.looks_ahead = options.form == "fnet"
+        if not self.looks_ahead:
             taps = self.reach if site.causal else 2 * self.reach - 1  # The last ones look ahead.
             self.kernel = nn.Parameter(torch.randn(site.width, taps) / taps)
         elif site.causal:

@@ -91,7 +91,7 @@ class BlockEncoding:
 
 @functools.lru_cache(maxsize=256)
 def _chebyshev(polynomial: tuple[float, ...]) -> tuple[float, ...]:
-    return tuple(poly2cheb(polynomial).tolist())  # type: ignore[no-untyped-call]
+    return tuple(poly2cheb(polynomial).tolist())
 
 
 @functools.lru_cache(maxsize=256)

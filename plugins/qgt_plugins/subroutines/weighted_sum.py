@@ -6,7 +6,7 @@ import attrs
 from torch import Tensor
 
 from qgt import Circuit, Encoded, ops
-from qgt.circuit import input_range
+from qgt.circuit import Parameter, input_range
 from qgt.model import concatenate
 
 __all__ = ["roots", "weighted_sum"]
@@ -41,5 +41,5 @@ def roots(coefficients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @functools.lru_cache(maxsize=256)
 def _unloaded(circuit: Circuit, index: tuple[int, ...], terms: int, group: int) -> Circuit:
-    amplitudes = [*input_range(terms, group), *[0.0] * (2 ** len(index) - terms)]
+    amplitudes: list[Parameter] = [*input_range(terms, group), *[0.0] * (2 ** len(index) - terms)]
     return circuit.then(ops.Prepare(amplitudes, index).inverse())
