@@ -83,6 +83,7 @@ def oracles(queries):
 
 def estimation(pairs, shots=100, error=0.01):
     """Unit vectors of width 8. The shots for that error follow from the measured variance."""
+    torch.manual_seed(0)
     q, k = torch.nn.functional.normalize(torch.randn(2, pairs, 1, 1, 8), dim=-1)
     choices = {"`hadamard`": "hadamard"} | {
         f"`qae`, {bits} bits": {"name": "qae", "bits": bits} for bits in (2, 3, 4, 5, 6)

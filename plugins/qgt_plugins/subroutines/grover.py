@@ -97,7 +97,8 @@ class EmulatedGrover:
         good, total = marked.sum(-1), candidates.sum(-1)
         hit = np.sin((2 * iterations + 1) * np.arcsin(np.sqrt(good / total))) ** 2
         each, other = hit / np.maximum(good, 1), (1 - hit) / np.maximum(total - good, 1)
-        return np.where(marked, each[:, None], candidates * other[:, None])
+        chances: np.ndarray = np.where(marked, each[:, None], candidates * other[:, None])
+        return chances
 
     def count(
         self, rows: np.ndarray, candidates: np.ndarray, bars: np.ndarray, bits: int
@@ -108,7 +109,8 @@ class EmulatedGrover:
         share = (self.oracle.marked(rows, bars) & candidates).sum(-1) / candidates.sum(-1)
         turns = np.exp(2j * np.outer(np.arcsin(np.sqrt(share)), np.arange(2**bits)))
         chances: np.ndarray = abs(np.fft.fft(turns)) ** 2 + abs(np.fft.fft(turns.conj())) ** 2
-        return chances / (2 << 2 * bits)
+        chances /= 2 * 4**bits
+        return chances
 
 
 def _start(index: int) -> Circuit:

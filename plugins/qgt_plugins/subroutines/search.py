@@ -199,7 +199,7 @@ class _Hunt:
         """Read each row's key, and return where it beat the bar. Noise may name no candidate."""
         self.reads[rows] += 1
         self.spent[rows] += 1
-        real = keys < self.unseen.shape[-1]
+        real: np.ndarray = keys < self.unseen.shape[-1]
         real[real] = self.unseen[rows[real], keys[real]]
         rows, keys = rows[real], keys[real]
         self.unseen[rows, keys] = False
