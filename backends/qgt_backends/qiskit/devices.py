@@ -70,7 +70,8 @@ def sample(device: BackendV2, layout: tuple[int, ...] | None, job: Job, angles: 
     program = _transpiled(job.circuit, job.measurement, device, layout, job.verbatim)
     values = angles[:, [parameter.index for parameter in program.parameters]]
     size = min(device.max_circuits or len(values), _MOST_SHOTS // shots)
-    seeds, rows = np.random.default_rng(job.seed), []
+    seeds = np.random.default_rng(job.seed)
+    rows: list[Array] = []
     for start in range(0, len(values), size):
         sampler = _sampler(device, int(seeds.integers(2**31)))
         (result,) = sampler.run([(program, values[start : start + size])], shots=shots).result()
