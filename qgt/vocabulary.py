@@ -95,9 +95,6 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __bool__(self) -> bool:
-        return True
-
     @functools.cached_property
     def ids(self) -> dict[str, int]:
         """The id of each token."""

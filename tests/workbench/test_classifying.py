@@ -127,6 +127,8 @@ def test_torch_data_sets():
     source = from_torch(pairs, test=torch.utils.data.Subset(pairs, [0, 1, 3]))()
     splits = source.load(DataConfig(), source.default_context(), 0)
     assert (splits.train.inputs.shape, splits.test.targets.tolist()) == ((36, 5, 3), [0, 1, 1])
+    images = from_torch([(torch.rand(3, 20, 20), i % 2) for i in range(20)])()
+    assert images.load(DataConfig(), images.default_context(), 0).train.inputs.shape == (16, 16)
     texts = from_torch([("so good", "yes"), ("bad", "no")] * 10)().load(DataConfig(), 8, 0)
     assert texts.vocabulary.classes == ("no", "yes")
 

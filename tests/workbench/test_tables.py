@@ -94,8 +94,14 @@ def test_a_first_row_of_a_rare_class_is_no_header():
     assert len(rows_of("a.csv", table([("Alone", "z"), *ROWS], None), header=False)) == 31
 
 
+def test_long_names_above_numbers_are_a_header():
+    rows = [(text, "np".index(label)) for text, label in ROWS]
+    assert len(rows_of("a.csv", table(rows, ("What did you think of it?", "Liked")))) == 30
+
+
 def test_prose_with_commas_is_no_table():
     assert rows_of("a.txt", lines("{0}, said number {0}")).kind == "running text"
+    assert rows_of("a.txt", lines("\t{0}") + "\t\tdeeper").kind == "running text"
     assert rows_of("a.txt", UNTIDY["bare.txt"], task="language").kind == "running text"
 
 

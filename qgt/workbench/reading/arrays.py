@@ -63,7 +63,7 @@ def read_arrays(path: Path, config: DataConfig, part: str, *, labels: bool) -> R
 def from_torch(train: Any, valid: Any = None, test: Any = None) -> type[Dataset]:
     """Return a data set to register, made of torch data sets or any other sequences.
 
-    An item is `(input, label)`, or token ids alone. An input is a text, a PIL image, token ids,
+    An item is `(input, label)`, or token ids alone. An input is a text, an image, token ids,
     or floats of shape (features,) or (tokens, features). Splits not given are cut from `train`.
     """
     given = {"train": train, "valid": valid, "test": test}
@@ -114,10 +114,10 @@ def _rows(inputs: NDArray[Any], labels: NDArray[Any] | None, said: str) -> Rows:
             raise DataError(f"{said}. Some labels are NaN or infinite. Remove those rows.")
         names = list(map(str, labels.ravel().tolist()))
     kind, shape, rows = inputs.dtype.kind, inputs.shape, None
-    if kind in "OU" and inputs.ndim == 1:
+    if kind in "OU" and inputs.ndim == 1 and all(isinstance(text, str) for text in inputs):
         rows = text_rows(inputs.tolist(), names)
-    elif inputs.dtype == np.uint8 and (inputs.ndim == 3 or shape[3:] == (3,)) and inputs.size:
-        rows = Rows("images", np.stack([shrink(Image.fromarray(x)) for x in inputs]), names)
+    elif (pixels := _pixels(inputs)) is not None:
+        rows = Rows("images", np.stack([shrink(Image.fromarray(x)) for x in pixels]), names)
     elif kind in "iu" and inputs.ndim in (1, 2) and inputs.size and inputs.min() >= 0:
         rows = Rows("token ids", inputs.astype(np.int64), names)
         rows = attrs.evolve(rows, inputs=rows.inputs.reshape(len(rows), -1)) if names else rows
@@ -127,9 +127,21 @@ def _rows(inputs: NDArray[Any], labels: NDArray[Any] | None, said: str) -> Rows:
         raise DataError(
             f"{said}. Cannot use {inputs.dtype} values of shape {shape}. Give token ids from 0, "
             "(ids,) or (rows, tokens); finite floats, (rows, features) or (rows, tokens, "
-            "features); or uint8 images, (rows, height, width) or (rows, height, width, 3)."
+            "features); or images, uint8 or from 0 to 1, with 1 or 3 channels first or last."
         )
     return attrs.evolve(rows, notes=(f"{said}; {inputs.dtype} {shape} taken as {rows.kind}.",))
+
+
+def _pixels(inputs: NDArray[Any]) -> NDArray[np.uint8] | None:
+    """Return an array of images as bytes with any channels last, or None if it holds no images."""
+    if inputs.ndim == 4 and inputs.size:
+        if inputs.shape[3] not in (1, 3):
+            inputs = np.moveaxis(inputs, 1, 3)
+        if inputs.dtype.kind == "f" and 0 <= inputs.min() <= inputs.max() <= 1:
+            inputs = (255 * inputs).round().astype(np.uint8)
+        inputs = inputs[..., 0] if inputs.shape[3] == 1 else inputs
+    is_image = inputs.ndim > 2 and inputs.shape[3:] in ((), (3,)) and inputs.size
+    return inputs if is_image and inputs.dtype == np.uint8 else None
 
 
 def _parse(key: str) -> tuple[str | None, str]:

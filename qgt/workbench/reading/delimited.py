@@ -12,7 +12,7 @@ __all__ = ["SEPARATORS", "Record", "find_separator", "records"]
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 
-_SAMPLE = 200
+_SAMPLE, _SPREAD = 200, 5000
 _LONGEST_CELL = 2**30
 
 
@@ -45,7 +45,8 @@ def records(lines: Sequence[str], separator: str) -> list[Record]:
     """
     csv.field_size_limit(_LONGEST_CELL)
     literal = [_stripped(line.split(separator)) for line in lines]
-    usual = Counter(pair for cells in literal for pair in enumerate(cells) if pair[1])
+    spread = literal[:: 1 + len(literal) // _SPREAD]
+    usual = Counter(pair for cells in spread for pair in enumerate(cells) if pair[1])
 
     def is_row(cells: list[str], width: int) -> bool:
         seen = (usual[column, cell] > 1 or cell.isdigit() for column, cell in enumerate(cells))

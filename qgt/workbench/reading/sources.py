@@ -55,7 +55,7 @@ def split_files(folder: Path) -> dict[str, Path]:
             )
         if paths:
             found[part] = paths[0]
-    return found if "train" in found else {}
+    return found if "train" in found and len(found) > 1 else {}
 
 
 def read(path: Path, config: DataConfig, *, part: str = "train", labels: bool = True) -> Rows:
@@ -111,15 +111,11 @@ def _table(path: Path, text: str, config: DataConfig, *, labels: bool) -> Table 
         return tables.delimited_table(path, _lines(text), separator, config)
     if share < 0.75:
         return None
-    try:
-        table = tables.delimited_table(path, _lines(text), separator, config)
-    except DataError:
-        if separator == "\t" or share > 0.95:
-            raise
-        return None
-    if not labels and ((separator == "\t" and share == 1) or table.looks_numeric()):
-        return table
-    return table if table.looks_labelled() else None
+    trial = tables.delimited_table(path, sample, separator, config, trial=True)
+    unlabelled = not labels and ((separator == "\t" and share == 1) or trial.looks_numeric())
+    if unlabelled or trial.looks_labelled():
+        return tables.delimited_table(path, _lines(text), separator, config)
+    return None
 
 
 def _lines(text: str) -> list[str]:

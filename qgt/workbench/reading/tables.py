@@ -54,8 +54,13 @@ def json_table(path: Path, lines: Sequence[str]) -> Table:
     return Table(path, form, header, rows)
 
 
-def delimited_table(path: Path, lines: Sequence[str], separator: str, config: DataConfig) -> Table:
-    """Read delimited text. Rows above the header, and repeats of it, are left out and named."""
+def delimited_table(
+    path: Path, lines: Sequence[str], separator: str, config: DataConfig, *, trial: bool = False
+) -> Table:
+    """Read delimited text. Rows above the header, and repeats of it, are left out and named.
+
+    A `trial` only shows what the table would look like, and cuts rows that are too long.
+    """
     rows = records(lines, separator)
     start, has_header = _find_start(rows, config)
     header = rows[start].cells if has_header else []
@@ -71,7 +76,7 @@ def delimited_table(path: Path, lines: Sequence[str], separator: str, config: Da
     widths = Counter(len(row.cells) for row in rows)
     width = len(header) or max(widths, key=widths.__getitem__, default=0)
     for row in rows:
-        if any(row.cells[width:]):
+        if any(row.cells[width:]) and not trial:
             raise DataError(
                 f"Line {row.line} of {path} has {len(row.cells)} cells, and the table has {width} "
                 f"columns. Put quotes around a text that holds {SEPARATORS[separator]}, or add "
@@ -103,10 +108,15 @@ def _find_start(rows: Sequence[Record], config: DataConfig) -> tuple[int, bool]:
     above = [at for at in wide if at < data]
     if config.header is not None:
         return (above[-1] if above and config.header else wide[0]), config.header
-    # Names are short, and a row that is only unlike the others may be one of a rare class.
-    if above and all(len(cell.split()) <= 3 for cell in head[above[-1]]):
+    if above and _are_names(head[above[-1]], head[data]):
         return above[-1], True
     return wide[0], False
+
+
+def _are_names(cells: Sequence[str], below: Sequence[str]) -> bool:
+    """Tell a header from a row of a rare class: its cells are short, or stand above numbers."""
+    over_number = any(a and is_number(b) for a, b in zip(cells, below, strict=False))
+    return over_number or all(len(cell.split()) <= 3 for cell in cells)
 
 
 def _json(path: Path, number: int, text: str) -> Any:
