@@ -166,3 +166,9 @@ def test_the_mixture_averages_features_in_one_state_a_query():
         y = combiner(Scores.of(scores), keep, v)
     torch.testing.assert_close(y, weights @ torch.from_numpy(features(turned, 4)) / 2)
     assert bill.circuits == 2 * 2 * 3 * 2  # Four features take two measurement settings.
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 4), (2, 0, 4)])
+def test_empty_batches_and_sequences_pass_through(shape):
+    slots = {"projection": "ansatz", "scorer": "fidelity", "selector": "gate"}
+    assert build(4, loader="hybrid", combiner="mixture", **slots)(vectors(*shape)).shape == shape
