@@ -1,8 +1,8 @@
 """W(4, 4, 64) with 1,000 shots and parameter shift, on `native` and on PennyLane's default.qubit.
 
 Each gives sampled values and the sampled gradients of the inputs and the weights, on one core.
-PennyLane is timed once, because it takes half a minute. `--quick` leaves it out. A second table
-gives the cost of the other modes on `native`, as a ratio to exact mode.
+PennyLane is timed once, because it takes half a minute. `--quick` leaves it out. Further tables
+give the cost of the other modes on `native`, and what mitigation does to Tiny's attention scores.
 """
 
 import os
@@ -76,6 +76,19 @@ def check(result, exact):
         assert ((got - want).abs() < 6 * scale / SHOTS**0.5).all()
 
 
+def mitigated(mitigation):
+    """Return the mean error of scores with a spread of 1, exactly and with shots, and the cost."""
+    noise = qgt.Noise(depolarizing=(0, 0.01), readout=0.02, mitigation=mitigation)
+    q, k = torch.randn(2, 64, 2, 8, 8, generator=torch.Generator().manual_seed(0))
+    ideal, errors = q @ k.mT / 8**0.5, []
+    for shots in (None, SHOTS, 100 * SHOTS):
+        scorer = qgt.Attention(16, 2, scorer="hadamard", shots=shots, seed=0, noise=noise).scorer
+        with qgt.Bill() as bill:
+            scores = scorer(q, k).at(torch.ones_like(ideal, dtype=torch.bool))
+        errors.append((scores - ideal).abs().mean().item())
+    return mitigation, *errors, bill.two_qubit_gates // ideal.numel()
+
+
 if __name__ == "__main__":
     print(f"{processor()}, one core, milliseconds\n")
     results, sampled = {}, "1,000 shots, parameter shift"
@@ -88,3 +101,5 @@ if __name__ == "__main__":
         table(["W (4, 4, 64)", "native", "default.qubit", "default.qubit / native"], [row])
     rows = [(name, took, took / times["exact"]) for name, took in times.items()]
     table(["Mode on native", "Time", "Over exact"], rows)
+    header = ["Mitigation", "Bias", "Error, 1,000 shots", "Error, 100,000 shots", "CX a score"]
+    table(header, map(mitigated, ["none", "readout", "zne", "readout+zne"]))

@@ -29,4 +29,4 @@ def spsa(
     signs[:, columns] = angles.new_tensor(generator.choice([-1, 1], (len(angles), len(columns))))
     above, below = shifted(torch.stack([angles + step * signs, angles - step * signs]))
     slopes = ((above - below) * upstream.conj()).real.sum(-1, keepdim=True) / (2 * math.sin(step))
-    return slopes * signs
+    return torch.mul(slopes, signs)

@@ -16,7 +16,7 @@ from qgt import Circuit, Noise
 from qgt.circuit import GATES, Operation, Symbol
 from qgt_backends.native import density_kernel as code
 
-_PAULIS = np.array([np.eye(2), *(GATES[letter].matrix for letter in "XYZ")])
+PAULIS = np.array([np.eye(2), *(GATES[letter].matrix for letter in "XYZ")])
 
 Term = tuple[np.ndarray, int]
 """The matrices A, B and C of a step, (3, 4, 4), and the column of its angle or -1."""
@@ -65,7 +65,7 @@ def plan_density(circuit: Circuit, read: tuple[int, ...], noise: Noise) -> Densi
         if qubit not in last:
             planner.finish(qubit, waiting[qubit], read=True)
     steps = np.array(planner.steps, code.STEP)
-    outcomes = np.zeros(1, np.int64)
+    outcomes: np.ndarray = np.zeros(1, np.int64)
     for qubit in read:
         outcomes = (outcomes[:, None] + [0, planner.stride(qubit)]).ravel()
     constants = np.array(planner.matrices)[:, :, 1:].ravel()
@@ -125,7 +125,7 @@ def _transfer(name: str) -> np.ndarray:
 
     def at(angle: float) -> np.ndarray:
         u = unitaries(name, np.array(angle))
-        return np.asarray(np.einsum("iab,bc,jcd,ad->ij", _PAULIS, u, _PAULIS, u.conj()).real / 2)
+        return np.asarray(np.einsum("iab,bc,jcd,ad->ij", PAULIS, u, PAULIS, u.conj()).real / 2)
 
     mean = (at(0) + at(math.pi)) / 2
     return np.stack([mean, at(0) - mean, at(math.pi / 2) - mean])

@@ -13,11 +13,8 @@ from numba import njit
 from torch import Tensor
 
 from qgt import Circuit, Noise
-from qgt.circuit import GATES
 from qgt.errors import LimitError
-from qgt_backends.native.density_planner import unitaries
-
-_PAULIS = np.array([np.eye(2), *(GATES[letter].matrix for letter in "XYZ")])
+from qgt_backends.native.density_planner import PAULIS, unitaries
 
 
 def average_trajectories(
@@ -53,7 +50,7 @@ def average_trajectories(
     for result, row in zip(results, values, strict=True):
         for name in set(names):
             matrices[names == name] = unitaries(name, row[names == name])
-        total = _average(masks, matrices, rates, noise.trajectories, state, _PAULIS, generator)
+        total = _average(masks, matrices, rates, noise.trajectories, state, PAULIS, generator)
         result[:] = total.reshape([2] * len(axes)).transpose(axes).reshape(len(result), -1).sum(1)
     return torch.from_numpy(results).to(angles.dtype)
 

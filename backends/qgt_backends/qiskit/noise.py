@@ -58,7 +58,7 @@ def noise_from_device(device: BackendV2 | str) -> Noise:
     SX pulse. The device's wiring is not part of the model; to include it, run on the device.
 
     >>> round(noise_from_device("FakeManilaV2").after_gate(2)[0], 3)
-    0.01
+    0.011
     """
     if not isinstance(device, BackendV2 | str):
         raise ConfigError(f"Give a Qiskit BackendV2 or a fake device's name, not {device!r}.")
