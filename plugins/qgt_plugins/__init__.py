@@ -1,5 +1,7 @@
 """The built-in components, data sets and presets. They register as any other plugin does."""
 
+from pathlib import Path
+
 import qgt
 from qgt_plugins.presets import PRESETS
 
@@ -44,7 +46,13 @@ _BUILT_IN = {
         "qft": "mixers.qft:QFTMixer",
     },
     "measure": {
+        "evaluate": "measures.evaluate:Evaluate",
+        "expressibility": "measures.expressibility:Expressibility",
         "floor": "measures.floor:Floor",
+        "loading": "measures.loading:Loading",
+        "pretrained": "measures.pretrained:Pretrained",
+        "search": "measures.search:SearchCost",
+        "step": "measures.step:Step",
         "train": "measures.train:Train",
     },
     "dataset": {
@@ -66,3 +74,5 @@ def qgt_register(registry: qgt.Registry) -> None:
             registry.add(slot, name, f"{__name__}.{target}")
     for name, preset in PRESETS.items():
         registry.add("preset", name, preset)
+    for path in Path(__file__).with_name("studies").glob("*.toml"):
+        registry.add("study", path.stem, path)

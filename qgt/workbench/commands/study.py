@@ -51,7 +51,7 @@ def study(
         terminal.show_json(paths | counts | {"notes": summary.caveats(stored)})
         return
     for block in blocks:
-        if isinstance(block, Table) and block.title.endswith(": means"):
+        if isinstance(block, Table) and block.title.endswith((": means", ": limits")):
             terminal.show(f"\n{block.title}")
             terminal.show_table(block.header, block.texts(), numbers=True)
     terminal.show("\n".join(["", *summary.caveats(stored), f"Report: {report}"]))

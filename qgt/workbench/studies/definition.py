@@ -23,8 +23,9 @@ class Part:
         layers: Config tables, each laid over the last; `options` goes to the measure.
         variants: A config table for each label.
         grid: The values for each dotted key.
-        metrics: The results to show, the main one first; by default the test scores.
+        metrics: The results to show, the main one first; `*` matches any text.
         fit: The results to fit as a power of the grid's last key.
+        limits: For a result, a bound: from which value of the last key is its mean within it?
     """
 
     name: str = ""
@@ -36,6 +37,7 @@ class Part:
     grid: Table = attrs.Factory(dict)
     metrics: tuple[str, ...] = ()
     fit: tuple[str, ...] = ()
+    limits: Table = attrs.Factory(dict)
 
     def __attrs_post_init__(self) -> None:
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
@@ -43,6 +45,8 @@ class Part:
         for key, values in self.grid.items():
             if not isinstance(values, list) or not values:
                 raise ConfigError(f"grid.{key} must be a list of values, such as [{values!r}].")
+        if not all(isinstance(bound, int | float) for bound in self.limits.values()):
+            raise ConfigError('limits must give a number for each name, as in "test.loss" = 1.')
         for label, table in self.variants.items():
             if not isinstance(table, dict):
                 raise ConfigError(f"variants.{label} must be a table of config keys.")

@@ -37,7 +37,7 @@ class Stored:
 
     Attributes:
         kind: "study" or "comparison".
-        parts: For each, its `name`, `description`, `metrics` and `fit`.
+        parts: For each, its `name`, `description`, `metrics`, `fit` and `limits`.
         rows: The finished runs, in the order of the plan.
         planned: How many runs the plan has.
     """
@@ -72,7 +72,7 @@ def save_plan(
     folder: Path, kind: str, study: Study, trials: Sequence[Trial], notes: Sequence[str]
 ) -> None:
     """Write which runs the study has. Outcomes of an earlier plan stay in `runs/`."""
-    shown = attrs.filters.include("name", "description", "metrics", "fit")
+    shown = attrs.filters.include("name", "description", "metrics", "fit", "limits")
     plan = {
         "format": FORMAT,
         "kind": kind,

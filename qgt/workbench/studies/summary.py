@@ -1,6 +1,7 @@
 """A stored study as tables and plots: means, paired differences and fitted exponents."""
 
 import collections
+import fnmatch
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -45,15 +46,16 @@ class Grid:
 
     def __init__(self, stored: Stored, part: dict[str, Any]) -> None:
         rows = [row for row in stored.rows if row.part == part["name"] and not row.error]
-        self.name, self.fit = part["name"] or "Results", part["fit"]
+        self.name, self.fit, self.limits = part["name"] or "Results", part["fit"], part["limits"]
         self.keys = list(rows[0].point) if rows else []
         self.points: dict[Point, list[Row]] = collections.defaultdict(list)
         for row in rows:
             self.points[tuple(row.point.values())].append(row)
         numeric = dict.fromkeys(k for r in rows for k, v in _results(r).items() if _is_number(v))
         usual = [name for name in _USUAL if name in numeric] or list(numeric)[:6]
-        self.metrics = [name for name in part["metrics"] or usual if name in numeric]
-        self.unknown = [name for name in part["metrics"] if name not in numeric] if rows else []
+        matches = {name: fnmatch.filter(numeric, name) for name in part["metrics"] or usual}
+        self.metrics = [name for found in matches.values() for name in found]
+        self.unknown = [name for name, found in matches.items() if rows and not found]
 
     def values(self, point: Point, metric: str) -> dict[int, float]:
         """Return a metric's value for each seed that has it."""
@@ -107,6 +109,22 @@ class Grid:
         header = [*self.keys[:-1], "metric", "exponent", "standard error"]
         return Table(f"{self.name}: growth with {self.keys[-1]}", header, rows)
 
+    def crossings(self) -> Table | None:
+        """Give the value of the last key from which on each mean stays within its limit."""
+        rows: list[list[Cell]] = []
+        for metric, bound in self.limits.items() if self.keys else ():
+            for line in dict.fromkeys(point[:-1] for point in self.points):
+                start: Label = "nowhere in the grid"
+                for point in reversed([point for point in self.points if point[:-1] == line]):
+                    if not (mean := self.mean(point, metric)) or mean.value > bound:
+                        break
+                    start = point[-1]
+                rows.append([*line, metric, bound, start])
+        if not rows:
+            return None
+        header = [*self.keys[:-1], "metric", "at most", f"from {self.keys[-1]}"]
+        return Table(f"{self.name}: limits", header, rows)
+
     def picture(self) -> Picture | None:
         """Plot each metric over the last key, with a line for each value of the others."""
         if not self.keys:
@@ -134,7 +152,8 @@ def study_blocks(stored: Stored, watts: float) -> list[Block]:
         if grid.unknown:
             blocks.append(f"No run gave {', '.join(grid.unknown)}. See results.csv for the names.")
         if grid.metrics:
-            blocks += [grid.picture(), grid.means(), grid.differences(), grid.exponents()]
+            blocks += [grid.picture(), grid.means(), grid.differences()]
+            blocks += [grid.exponents(), grid.crossings()]
     return [*filter(None, blocks), *closing_blocks(stored, watts)]
 
 

@@ -1,0 +1,35 @@
+"""Quantum search against a scan."""
+
+import attrs
+import torch
+
+from qgt.config import Config
+from qgt.options import within
+from qgt.workbench.studies import Measure, Results
+from qgt_plugins.subroutines.search import Search, search
+
+
+@attrs.frozen
+class SearchCost(Measure):
+    """Finds the top `k` of `keys` standard normal scores, for each of `queries` queries.
+
+    Gives the `recall` of the true top k, the oracle `calls` of a query, and those calls as a
+    `share_of_scan`, which makes one call for each key.
+    """
+
+    keys: int = attrs.field(default=64, validator=within(1, 2**16))
+    k: int = attrs.field(default=1, validator=within(1))
+    queries: int = attrs.field(default=200, validator=within(1, 10**4))
+    emulate: bool = False
+
+    def __call__(self, config: Config) -> Results:
+        seed = config.train.seed
+        scores = torch.randn(self.queries, self.keys, generator=torch.Generator().manual_seed(seed))
+        found = search(scores, Search(k=self.k, emulate=self.emulate, seed=seed))
+        best, calls = scores.topk(min(self.k, self.keys)).indices, found.calls.double().mean()
+        return {
+            "calls": calls,
+            "recall": found.keep.gather(-1, best).double().mean(),
+            "share_of_scan": calls / self.keys,
+            "emulated": ["selector:grover"] * self.emulate,
+        }
