@@ -89,7 +89,7 @@ class Circuit:
         if not first_group:
             return circuit
         return circuit.substitute(
-            lambda s: attrs.evolve(s, group=s.group + first_group) if isinstance(s, Input) else s
+            lambda s: Input(s.index, s.group + first_group, scale=s.scale) if type(s) is Input else s
         )
 
     def substitute(self, replace: Callable[[Symbol], Parameter]) -> "Circuit":

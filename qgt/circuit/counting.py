@@ -16,6 +16,7 @@ from qgt.circuit.gates import BASIS, GATES
 from qgt.circuit.operation import Operation
 from qgt.circuit.parameters import Input, Parameter, Symbol
 
+_SYMBOL, _CONSTANT = Input(0), Input(1)  # Stand-ins for the two kinds of parameter.
 _GRAY = "Gray"  # On n index qubits and a target: 2^n rotations with a CX between each two.
 
 
@@ -98,7 +99,7 @@ def _lowered(
     op = Operation(
         name,
         qubits[len(bits) + index :],
-        (Input(0) if symbolic else 0.0,) * (each << index),
+        (_SYMBOL if symbolic else _CONSTANT,) * (each << index),
         enumerate(bits),
         qubits[len(bits) : len(bits) + index],
     )
@@ -109,11 +110,12 @@ def _lowered(
 def _stand_in(
     formula: Formula, argument: int, sources: tuple[Parameter, ...], count: int
 ) -> tuple[Parameter, ...]:
-    return (Input(0) if _any_symbol(sources) else 0.0,) * count
+    return (_SYMBOL if _any_symbol(sources) else _CONSTANT,) * count
 
 
 def _any_symbol(parameters: Iterable[Parameter]) -> bool:
-    return any(isinstance(parameter, Symbol) for parameter in parameters)
+    """Tell whether any parameter is `_SYMBOL` or a multiple of it."""
+    return any(p is not _CONSTANT and isinstance(p, Symbol) and p.index == 0 for p in parameters)
 
 
 def _cancel(steps: Iterable[_Step]) -> list[_Step]:

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from qgt.circuit.gates import GATES
-from qgt.circuit.parameters import Parameter, as_parameter, natural
+from qgt.circuit.parameters import Input, Parameter, as_parameter, natural
 from qgt.errors import CircuitError, suggest
 
 Controls = int | Sequence[int] | Mapping[int, int]
@@ -20,7 +20,7 @@ def as_qubits(qubits: int | Iterable[int]) -> tuple[int, ...]:
 
 
 def _parameters(values: Iterable[Any]) -> tuple[Parameter, ...]:
-    return tuple(map(as_parameter, values))
+    return tuple([value if type(value) is Input else as_parameter(value) for value in values])
 
 
 def _controls(pairs: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:

@@ -56,18 +56,19 @@ def diagram(
 
         out.write_bytes(circuit_picture(circuit, notes, title, kind))
         return f"{title}\nSaved in {out}.\n{others}"
-    read = ", ".join(f"qubit {qubit} {note}" for qubit, note in sorted(notes.items()))
-    return f"{title}\n\n{draw(circuit)}\n\nRead: {read or 'the state'}\n{others}"
+    groups = {note: [str(q) for q in sorted(notes) if notes[q] == note] for note in notes.values()}
+    read = [f"Qubits {note}: {', '.join(qubits)}" for note, qubits in groups.items()]
+    return "\n".join([title, "", draw(circuit), "", *read, others])
 
 
 def _notes(measurement: Measurement) -> dict[int, str]:
-    notes = dict.fromkeys(measurement.flags, "must be 0")
+    notes = dict.fromkeys(measurement.flags, "kept if 0")
     if isinstance(measurement, Probabilities):
-        notes |= dict.fromkeys(measurement.qubits, "in Z")
+        notes |= dict.fromkeys(measurement.qubits, "read in Z")
     if isinstance(measurement, Expectations):
         for qubit, letters in enumerate(
             zip(*(s.basis for s in settings(measurement)), strict=True)
         ):
             if bases := sorted(set(letters) - {"I"}):
-                notes[qubit] = f"in {'/'.join(bases)}"
+                notes[qubit] = f"read in {'/'.join(bases)}"
     return notes

@@ -27,7 +27,7 @@ def circuit_picture(circuit: Circuit, notes: dict[int, str], title: str, kind: s
         placed += [(op, x + width / 2, row) for op in column]
         x += width
         ends[row:] = [x + 0.2]
-    pitch, right = circuit.qubits + 1, max(*ends, 0.22 * len(title)) + 2.6
+    pitch, right = circuit.qubits + 1, max(*ends, 0.22 * len(title)) + 3
     bottom = len(ends) * pitch - 1.2
     figure = Figure(figsize=((right + 1.4) * _INCHES, (bottom + 1.9) * _INCHES), dpi=130)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.4, right), ylim=(bottom, -1.9))
@@ -55,7 +55,11 @@ def _symbol(op: Operation) -> str | None:
 def _width(op: Operation) -> float:
     if _symbol(op):
         return 0.4
-    return max(0.7, 0.25 + 0.18 * len(op.name), 0.2 + 0.145 * len(parameters_text(op)))
+    return max(
+        0.7,
+        0.25 + 0.18 * len(op.name),
+        0.2 + 0.145 * (len(parameters_text(op)) + 6 * (not op.targets)),
+    )
 
 
 def _operation(axes: Axes, op: Operation, x: float, top: int) -> None:
@@ -74,7 +78,11 @@ def _operation(axes: Axes, op: Operation, x: float, top: int) -> None:
                 mark(qubit, "o", "white", 10)
             mark(qubit, symbol, _INK, 10 if symbol == "+" else 7)
         return
-    boxed = sorted(op.targets) or [min(qubits)]
+    if op.qubits and not op.targets:  # A phase on its controls: a box would hide one of them.
+        label = f"phase {parameters_text(op)}"
+        axes.text(x, top + min(qubits) - 0.4, label, size=6, ha="center", va="center")
+        return
+    boxed = sorted(op.targets) or [0]
     starts = [qubit for qubit in boxed if qubit - 1 not in boxed]
     stops = [qubit for qubit in boxed if qubit + 1 not in boxed]
     colour, width = _COLOURS.get(op.name, "#d6e4f7" if op.parameters else "#eeeeee"), _width(op)

@@ -5,20 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from qgt.circuit import Circuit, Cost, count, count_angles
-from qgt.config import BackendConfig
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Backend
-from qgt.model import Component, emulated, quantum_parameters
-from qgt.registry import installed
+from qgt.model import emulated, quantum_parameters
 from qgt.workbench.bounds import encoding_error, layer_bound, sample_bound
-from qgt.workbench.building import build_model
 from qgt.workbench.costs import gradient_circuits, oracle_gates, shots_needed
 from qgt.workbench.subject import Subject
 from qgt.workbench.tracing import Batch, Trace
+from qgt.workbench.twin import twin_cost
 
 __all__ = ["resources"]
 
@@ -67,7 +63,7 @@ def resources(
         "forward": passed,
         "training_step": {"batch_size": config.train.batch_size, "gradient": method, **step},
         "parameters": {"classical": parameters - quantum, "quantum": quantum},
-        "twin": _twin(subject),
+        "twin": twin_cost(subject),
         "block_encodings": encoding_error(model),
         "sample_bound": sample_bound(parameters, passed["total"]["depth"], epsilon, delta),
         "layer_bound": layer_bound(tokens, config.model.d_model, kept) if oracles else None,
@@ -171,28 +167,3 @@ def _router(device: Backend, trace: Trace) -> Callable[[Circuit], Cost]:
             "are routed. Use a smaller model, or leave --device out."
         )
     return functools.cache(device.routed_cost)
-
-
-def _twin(subject: Subject) -> Figures:
-    """Give each quantum component's slot to its classical twin, and count that model."""
-    parts = [part for part in subject.model.modules() if isinstance(part, Component)]
-    slots = {part.slot: _twin_choice(part) for part in reversed(parts)}
-    model = attrs.evolve(subject.config.model, **slots)
-    config = attrs.evolve(subject.config, model=model, backend=BackendConfig())
-    with torch.random.fork_rng(devices=[]):
-        twin = build_model(config, subject.vocabulary)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        twin.eval()(subject.ids)
-    return {
-        "slots": slots,
-        "parameters": sum(p.numel() for p in twin.parameters()),
-        "multiply_adds": counter.get_total_flops() // 2,
-    }
-
-
-def _twin_choice(part: Component) -> dict[str, Any]:
-    """Keep the options that the twin has too, such as k."""
-    name = part.twin or part.name
-    known = attrs.fields_dict(installed().get(part.slot, name).Options)
-    shared = {key: value for key, value in attrs.asdict(part.options).items() if key in known}
-    return {"name": name, **shared, **part.twin_options}

@@ -20,6 +20,8 @@ from qgt.workbench.tracing import Trace, trace
 
 __all__ = ["Subject", "open_subject"]
 
+_HOLDING = ("projection", "selector", "combiner", "ffn", "mixer")
+
 
 @attrs.frozen(eq=False)
 class Subject:
@@ -49,20 +51,20 @@ def open_subject(
         read_manifest(folder)
         config = saved_config(read_toml(folder / "config.toml")).updated(overrides)
     else:
-        config = read_config(source, overrides)
+        config = resolve(read_config(source, overrides))
     _check_size(config.model)
     gradient = "spsa" if config.backend.gradient == "spsa" else None
     shared = {k: v for k, v in attrs.asdict(config.backend).items() if k != "options"}
     overrides["backend"] = shared | {"name": "native", "gradient": gradient}
     overrides["train"] = {**overrides.get("train", {}), "device": "cpu"}
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.train.seed)
         if is_run:
             run = open_run(folder, overrides)
             config, vocabulary, model = run.config, run.vocabulary, run.model
         else:
-            config = resolve(config.updated({k: overrides[k] for k in ("backend", "train")}))
+            config = config.updated({k: overrides[k] for k in ("backend", "train")})
             vocabulary = load_splits(config).vocabulary
+            torch.manual_seed(config.train.seed)
             with Trace():  # A shot budget is shared out by a pass, which may be too large to run.
                 model = build_model(config, vocabulary)
         ids = model.random_inputs(1)[0] if prompt is None else vocabulary.encode(prompt)
@@ -72,16 +74,27 @@ def open_subject(
 
 
 def _check_size(model: ModelConfig) -> None:
-    pairs = model.heads * (model.context or 1) ** 2
+    context = model.context or 1
+    pairs = model.heads * context**2
     limits = {
         "layers": (model.layers, 128),
         "layers x d_model^2": (model.layers * model.d_model**2, 2**24),
         "heads x context^2": (pairs, 2**25),
         "layers x heads x context^2": (model.layers * pairs, 2**28),
     }
+    quantum = {slot for slot in _HOLDING if _is_qla(slot, getattr(model, slot))}
+    if quantum - {"selector"}:  # Their circuits hold every weight, or every token.
+        limits["d_model with a qla projection, combiner, ffn or mixer"] = model.d_model, 2**10
+        limits["context x d_model with such a component"] = context * model.d_model, 2**20
+    if "selector" in quantum:
+        limits["layers x heads x context^2 with a qla selector"] = model.layers * pairs, 2**24
     for name, (size, most) in limits.items():
         if size > most:
             raise LimitError(
                 f"{name} is {size:,}, and at most {most:,} can be counted. Use a smaller model; "
                 "all layers have the same circuits, so one may do."
             )
+
+
+def _is_qla(slot: str, choice: Mapping[str, Any]) -> bool:
+    return getattr(installed().get(slot, str(choice.get("name"))), "family", None) == "qla"

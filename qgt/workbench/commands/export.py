@@ -12,7 +12,7 @@ __all__ = ["export"]
 
 
 def export(
-    run: flags.RunFolder,
+    source: flags.Source,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     prompt: flags.Prompt = None,
     stage: flags.Stage = None,
@@ -23,7 +23,7 @@ def export(
     from qgt.workbench import export as exporting
     from qgt.workbench.subject import open_subject
 
-    subject = open_subject(run, flags.overrides(settings, None, None), prompt)
+    subject = open_subject(source, flags.overrides(settings, None, None), prompt)
     summary = exporting.export(subject, out, stage)
     if as_json:
         terminal.show_json(summary)

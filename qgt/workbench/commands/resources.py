@@ -92,8 +92,8 @@ def _show_circuits(result: Mapping[str, Any], device: str | None) -> None:
         terminal.show(f"As configured, it draws {total['shots']:,} shots.")
     if not result["simulated"]:
         terminal.show(
-            "Some circuits are too large to simulate: what depends on their outcomes is unknown, "
-            "and a search among them is an estimate."
+            "Some circuits are too large to simulate, and got random results. What depends on "
+            "those is unknown, and a search's count is an estimate."
         )
     if result["emulated"]:
         terminal.show(f"Emulated, and counted as circuits: {', '.join(result['emulated'])}.")
@@ -107,8 +107,9 @@ def _show_model(result: Mapping[str, Any]) -> None:
         "multiply-adds in a forward pass."
     )
     if blocks := encodings["blocks"].values():
+        alpha = max(block["alpha"] for block in blocks)
         terminal.show(
-            f"Block-encoded projections: {len(blocks)}, alpha up to {max(b['alpha'] for b in blocks):.3g}, "
+            f"Block-encoded projections: {len(blocks)}, alpha up to {alpha:.3g}, "
             f"accumulated error at most {encodings['error']:.2g} (appendix B.1)."
         )
     terminal.show(

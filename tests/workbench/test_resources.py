@@ -1,0 +1,166 @@
+"""A dry run costs what a real one bills."""
+
+import math
+
+import pytest
+import torch
+
+import qgt
+from qgt.config import parse_overrides
+from qgt.workbench import tracing
+from qgt.workbench.building import build_model
+from qgt.workbench.resources import resources
+from qgt.workbench.subject import open_subject
+
+SMALL = ["model.d_model=4", "model.heads=1", "model.context=4"]
+PQC = ["model.loader=angle", "model.projection=ansatz", "model.scorer=fidelity"]
+MIXES = {
+    "tiny": ("tiny", ["model.layers=2", "backend.shots=50"]),
+    "qla": ("qla", SMALL),
+    "search": ("qla", [*SMALL, "model.selector.emulate=false", "backend.shots=50"]),
+    "qae": ("tiny", [*SMALL, "model.scorer=qae"]),
+    "pqc": ("tiny", [*SMALL, *PQC, "model.selector=gate", "model.combiner=mixture"]),
+    "qft": ("tiny", [*SMALL, "model.mixer=qft"]),
+    "mitigated": ("tiny", [*SMALL, "noise.readout=0.02", "noise.mitigation=readout+zne"]),
+    "budget": ("tiny", [*SMALL, "backend.total_shots=1000"]),
+}
+
+
+def subject(source, *settings):
+    return open_subject(source, parse_overrides(settings))
+
+
+def options(*settings):
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+@pytest.mark.parametrize("mix", MIXES)
+def test_the_bill_is_that_of_a_real_pass(mix):
+    opened = subject(MIXES[mix][0], *MIXES[mix][1])
+    result = resources(opened)
+    torch.manual_seed(opened.config.train.seed)
+    with qgt.Bill() as bill, torch.no_grad():
+        opened.model.eval()(opened.ids)
+    assert result["simulated"]
+    assert result["bill"] == bill.as_dict()
+    for key in ("circuits", "shots", "qubits", "two_qubit_gates"):
+        assert result["forward"]["total"][key] == result["bill"][key]
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "gradient"),
+    [
+        ("tiny", [], "parameter-shift"),
+        ("tiny", ["backend.shots=10"], "spsa"),
+        ("tiny", ["model.scorer=qae"], "parameter-shift"),
+        ("tiny", PQC, "parameter-shift"),
+        ("qla", ["model.selector=topk", "model.selector.k=2"], "parameter-shift"),
+    ],
+)
+def test_a_training_step_is_billed_as_a_real_one(source, settings, gradient):
+    opened = subject(
+        source, *SMALL, *settings, "train.batch_size=2", f"backend.gradient={gradient}"
+    )
+    result = resources(opened)
+    real = build_model(
+        opened.config.updated({"backend": {"gradient": gradient}}), opened.vocabulary
+    )
+    real.load_state_dict(opened.model.state_dict())
+    with qgt.Bill() as bill:
+        real(opened.ids.expand(2, -1)).logsumexp(-1).sum().backward()
+    stages = result["training_step"]["stages"]
+    assert {name: stage["circuits"] for name, stage in stages.items()} == {
+        name: stage.circuits for name, stage in bill.stages.items()
+    }
+    assert result["training_step"]["total"]["two_qubit_gates"] == bill.two_qubit_gates
+
+
+def test_without_simulation_counts_stay_and_chances_are_unknown(monkeypatch):
+    opened = subject("qla", *SMALL, "model.selector=topk")
+    real = resources(opened)["forward"]
+    monkeypatch.setattr(tracing, "_MOST_WORK", 0)
+    dry = resources(opened)
+    assert not dry["simulated"]
+    for name, stage in dry["forward"]["stages"].items():
+        assert stage["success_probability"] is None
+        assert dry["bill"]["stages"][name]["success_probability"] is None
+        for key in ("qubits", "depth", "circuits", "two_qubit_gates", "values_sent"):
+            assert stage[key] == real["stages"][name][key]
+    first, *later = (stage["shots_needed"] for stage in dry["forward"]["stages"].values())
+    assert first >= real["stages"]["layer1.mixer.scorer"]["shots_needed"]
+    assert set(later) == {None}
+
+
+def test_forty_qubits(cli):
+    result = cli.json("resources", *options("model.ffn.qubits=40"), "--shots", 7)
+    ffn = result["forward"]["stages"]["layer1.ffn"]
+    assert (ffn["qubits"], ffn["two_qubit_gates"], ffn["shots"]) == (40, 8 * 4 * 40, 8 * 7)
+    assert ffn["shots_needed"] == 8 * math.ceil(2 * math.log(2 / 0.01) / 0.05**2)
+    assert result["parameters"]["quantum"] == 2 * 4 * 40
+
+
+def test_the_success_of_a_projection_is_that_of_its_matrix():
+    opened = subject("classical", *SMALL, "model.loader=amplitude", "model.projection=block")
+    seen = []
+    part = opened.model.blocks[0].mixer.attention.query
+    part.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    stage = resources(opened)["forward"]["stages"]["layer1.mixer.query"]
+    chances = (seen[0] @ part.weight.T).square().sum(-1) / seen[0].square().sum(-1)
+    expected = (chances.mean() / part.weight.square().sum()).item()
+    assert stage["success_probability"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_shots_needed_give_the_precision():
+    opened = subject("qla", *SMALL, "model.selector=dense")
+    stage = resources(opened, epsilon=0.1, delta=1e-4)["forward"]["stages"]["layer1.mixer.scorer"]
+    shots, scores = stage["shots_needed"] // stage["circuits"], []
+    for model in opened.model, subject("qla", *SMALL, f"backend.shots={shots}").model:
+        scorer = model.blocks[0].mixer.attention.scorer
+        scorer.register_forward_hook(lambda *call: scores.append(call[2]))
+        torch.manual_seed(0)
+        with torch.no_grad():
+            model(opened.ids)
+    exact, sampled = (table.at(torch.ones(4, 4).tril().bool()) for table in scores)
+    assert 0.1 / 30 < (exact - sampled).abs().max() < 0.1
+
+
+def test_the_twin_of_tiny_is_the_classical_preset(cli):
+    twin = cli.json("resources", "tiny")["twin"]
+    classical = subject("classical")
+    projections, attention, ffn, head = 4 * 16 * 16, 2 * 8 * 16, 2 * 16 * 4, 16 * 32
+    assert twin["multiply_adds"] == 8 * (projections + attention + ffn + head)
+    assert twin["parameters"] == sum(p.numel() for p in classical.model.parameters())
+    assert "runs no circuits" in cli("resources", "classical").out
+
+
+def test_oracles_and_routing_stand_beside_the_cost_as_built(cli, sample):
+    arguments = "resources", sample, "--oracles", "--device", "FakeManilaV2", "--prompt", "3 1"
+    result = cli.json(*arguments)
+    scorer = result["forward"]["stages"]["layer1.mixer.scorer"]
+    assert (scorer["circuits"], scorer["two_qubit_gates"], scorer["oracle_gates"]) == (6, 66, 24)
+    assert scorer["routed_two_qubit_gates"] > 66  # The device is a line.
+    assert "Routed" in cli(*arguments).out
+    assert "does not fit" in cli.error("resources", "small", "--device", "FakeManilaV2")
+
+
+def test_the_configured_backend_is_never_used(cli):
+    settings = options("backend.name=missing", "backend.device=anything")
+    assert cli.json("resources", *settings)["bill"]["backends"] == ["native"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nothing"], "neither a preset"),
+        (["."], "run.json"),
+        (["--epsilon", "0"], "epsilon must"),
+        (["--delta", "nan"], "delta must"),
+        (["--prompt", ""], "no tokens"),
+        (["--device", "x", "--backend", "native"], "device"),
+        (options("model.context=1000000000"), "can be counted"),
+        (["qla", *options("model.d_model=2048")], "can be counted"),
+        (options("model.ffn.qubits=40", "noise.mitigation=zne"), "noise.mitigation=none"),
+    ],
+)
+def test_refusals(cli, arguments, message):
+    assert message in cli.error("resources", *arguments)
