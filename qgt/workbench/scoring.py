@@ -30,7 +30,7 @@ def finite(loss: Tensor) -> float:
 
 def batches(inputs: Tensor) -> tuple[Tensor, ...]:
     """Return the row numbers of each batch in which to run inputs without gradients."""
-    return torch.arange(len(inputs)).split(max(1, _TOKENS_PER_BATCH // inputs.shape[1]))
+    return tuple(torch.arange(len(inputs)).split(max(1, _TOKENS_PER_BATCH // inputs.shape[1])))
 
 
 def predict(model: nn.Module, examples: Examples, rows: Tensor) -> tuple[Tensor, Tensor]:

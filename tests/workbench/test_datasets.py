@@ -130,3 +130,8 @@ def test_a_data_set_that_is_not_included_says_what_it_needs(name, path):
 def test_a_task_that_a_data_set_lacks_is_refused():
     with pytest.raises(ConfigError, match="'classify'"):
         load("entanglement", keys={"task": "language"})
+
+
+@pytest.mark.parametrize("name", ["cifar10-patches", "entanglement", "mini-ptb", "recall", "sst"])
+def test_each_data_set_has_an_example_config(name):
+    assert read_config(Path(__file__).parents[2] / f"examples/{name}.toml").data.source == name

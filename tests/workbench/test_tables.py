@@ -50,6 +50,7 @@ UNTIDY = {
     "stray.csv": table(
         [(i, b, a, "", "x") for i, (a, b) in enumerate(ROWS)], ("", "LABEL", "Text", "", "note")
     ),
+    "remark.csv": table([(*ROWS[0], "check this"), *ROWS[1:]]),
     "bare.csv": table(header=None),
     "named.csv": table(header=("Utterance", "Mood")),
     "title.csv": "My reviews,\nRows,30\n,\n" + table(),
@@ -108,6 +109,7 @@ def test_prose_with_commas_is_no_table():
 def test_the_text_column_can_be_learnt_as_language():
     splits = splits_of("a.csv", table(), task="language", tokenizer="word")
     assert splits.vocabulary.decode(splits.train.stream[:5].tolist()) == "café 0 was bad\n"
+    assert not splits_of("a.jsonl", lines('{{"text": "{0}"}}')).vocabulary.classes
 
 
 def test_skipped_rows_merged_labels_and_cuts_are_reported():
@@ -154,6 +156,8 @@ def test_columns_of_numbers_are_features():
     rows = [(i, f"{i},5", i * i, "np"[i % 2]) for i in range(30)]
     found = rows_of("a.data", table(rows, ("id", "a", "b", "kind"), delimiter=";"))
     assert (found.columns, found.inputs[3].tolist()) == (("a", "b"), [3.5, 9])
+    spaced = rows_of("a.data", "".join(f"{i}.5  {i * i} {i % 2}\n" for i in range(30)))
+    assert (spaced.labels[3], spaced.inputs[3].tolist()) == ("1", [3.5, 9])
 
 
 TWO_LABELS = table([(a, b, "xy"[i < 9]) for i, (a, b) in enumerate(ROWS)], ("say", "mood", "who"))

@@ -105,7 +105,7 @@ def _product(count: int, rng: np.random.Generator) -> tuple[list[Operation], Flo
 
 def _ghz(count: int, rng: np.random.Generator) -> tuple[list[Operation], Floats]:
     gates = [ops.H(0), *(ops.CX(qubit - 1, qubit) for qubit in _QUBITS[1:])]
-    flips = math.pi * rng.integers(2, size=(count, len(_QUBITS)))
+    flips = np.where(rng.integers(2, size=(count, len(_QUBITS))), math.pi, 0.0)
     return gates + [ops.RX(qgt.Input(qubit), qubit) for qubit in _QUBITS], flips
 
 

@@ -57,7 +57,7 @@ class MiniPTB(Dataset):
             return make_splits(streams, config, context, seed, vocabulary)
         train, valid, test = (_starts(ids[part], vocabulary, context) for part in sizes)
         kept_share = (train.targets != IGNORED).sum() / sum(map(len, ids["train"]))
-        unknown = (test.targets == vocabulary.unknown_id).sum() / (test.targets != IGNORED).sum()
+        unknown = (test.targets == vocabulary.ids["<unk>"]).sum() / (test.targets != IGNORED).sum()
         notes = (
             f"Training: model.context = {context} cuts off {1 - kept_share:.1%} of the tokens.",
             f"Test: {unknown:.1%} of the tokens are read as <unk>.",

@@ -59,6 +59,9 @@ class Table:
         """Return the inputs, and the labels if `labelled`. With None, labels are set aside."""
         if not self.rows:
             raise DataError(f"{self.path} has no rows of data. Check that it was saved whole.")
+        only_text = len(self.header) == 1 and fold(self.header[0]) in TEXT_NAMES
+        if labelled and only_text and (config.task, config.label) == (None, None):
+            labelled = False
         label = None if labelled is False else self._label(config, required=bool(labelled))
         inputs, numeric = self._inputs(config, label)
         used = [*inputs, label] if labelled and label is not None else inputs

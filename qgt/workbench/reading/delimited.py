@@ -10,9 +10,10 @@ import attrs
 
 __all__ = ["SEPARATORS", "Record", "find_separator", "records"]
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 _SAMPLE, _SPREAD = 200, 5000
+_DECIMALS = re.compile(r"(?=.*\d\.\d)[-+.\deE ]+")
 _LONGEST_CELL = 2**30
 
 
@@ -27,8 +28,12 @@ class Record:
 
 def find_separator(lines: Sequence[str]) -> tuple[str, float]:
     """Return the separator that cuts the most rows into one number of cells, and their share."""
+    if all(map(_DECIMALS.fullmatch, filter(str.strip, lines[:_SAMPLE]))):
+        candidates = " "
+    else:
+        candidates = "\t;,|"
     shares = {}
-    for separator in SEPARATORS:
+    for separator in candidates:
         widths = Counter(len(record.cells) for record in records(lines[:_SAMPLE], separator))
         alike = max((count for width, count in widths.items() if width > 1), default=0)
         shares[separator] = alike / max(1, widths.total())
@@ -44,7 +49,7 @@ def records(lines: Sequence[str], separator: str) -> list[Record]:
     [['"Oh', '1'], ['no"', '0'], ['a;\nb', '1'], ['c', '0']]
     """
     csv.field_size_limit(_LONGEST_CELL)
-    literal = [_stripped(line.split(separator)) for line in lines]
+    literal = [_stripped(line.split(None if separator == " " else separator)) for line in lines]
     spread = literal[:: 1 + len(literal) // _SPREAD]
     usual = Counter(pair for cells in spread for pair in enumerate(cells) if pair[1])
 

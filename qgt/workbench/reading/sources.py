@@ -36,8 +36,7 @@ def read_parts(config: DataConfig) -> dict[str, Rows]:
         if isinstance(given, str):
             paths[part] = Path(given)
     parts = {"train": read(paths.pop("train"), config)}
-    task = "language" if parts["train"].labels is None else "classify"
-    same = attrs.evolve(config, task=task)
+    same = attrs.evolve(config, task="language" if parts["train"].labels is None else "classify")
     return parts | {part: read(path, same, part=part) for part, path in paths.items()}
 
 

@@ -67,23 +67,29 @@ def delimited_table(
     above, rows = rows[:start], rows[start + has_header :]
     repeats = {row.line for row in rows if row.cells == header}
     rows = [row for row in rows if row.line not in repeats]
-    lists = {
-        "Left out above the table": [row.line for row in above],
-        "Left out as repeats of the header": sorted(repeats),
-        "Quotes that enclose no cell were kept as text": [row.line for row in rows if row.literal],
-    }
-    notes = tuple(f"{what}: line {listing(found)}." for what, found in lists.items() if found)
     widths = Counter(len(row.cells) for row in rows)
     width = len(header) or max(widths, key=widths.__getitem__, default=0)
-    for row in rows:
-        if any(row.cells[width:]) and not trial:
+    long = [row for row in rows if any(row.cells[width:])]
+    endings = Counter(row.cells[-1] for row in rows if len(row.cells) == width)
+    for row in [] if trial else long:
+        # A row that ends as others do is whole, unless another such ending follows.
+        if endings[row.cells[width - 1]] < 2 or endings[row.cells[-1]] > 1:
             raise DataError(
                 f"Line {row.line} of {path} has {len(row.cells)} cells, and the table has {width} "
                 f"columns. Put quotes around a text that holds {SEPARATORS[separator]}, or add "
                 "the column to the header."
             )
+    for row in rows:
         row.cells[:] = (row.cells + [""] * width)[:width]
-    form = f"a table with {SEPARATORS[separator]} and {'a' if header else 'no'} header"
+    lists = {
+        "Left out above the table": [row.line for row in above],
+        "Left out as repeats of the header": sorted(repeats),
+        "Cells beyond the last column were left out": [row.line for row in long],
+        "Quotes that enclose no cell were kept as text": [row.line for row in rows if row.literal],
+    }
+    notes = tuple(f"{what}: line {listing(found)}." for what, found in lists.items() if found)
+    cut = SEPARATORS[separator] if width > 1 else "one column"
+    form = f"a table with {cut} and {'a' if header else 'no'} header"
     return Table(path, form, header, rows, notes, decimal_comma=separator == ";")
 
 
@@ -127,9 +133,12 @@ def _json(path: Path, number: int, text: str) -> Any:
             f"Line {number + error.lineno - 1} of {path} is not JSON: {error.msg} at column "
             f"{error.colno}. Write one object on each line, with no comments or trailing commas."
         ) from None
+    except (RecursionError, ValueError):
+        raise DataError(f"Line {number} of {path} is too deep or long. Give flat rows.") from None
 
 
 def _cell(value: Any) -> str:
     if value is None:
         return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
