@@ -88,9 +88,11 @@ class Circuit:
         circuit = Circuit(max(qubits) + 1, moved)
         if not first_group:
             return circuit
-        return circuit.substitute(
-            lambda s: Input(s.index, s.group + first_group, scale=s.scale) if type(s) is Input else s
-        )
+
+        def shifted(s: Symbol) -> Symbol:
+            return Input(s.index, s.group + first_group, scale=s.scale) if s.group >= 0 else s
+
+        return circuit.substitute(shifted)
 
     def substitute(self, replace: Callable[[Symbol], Parameter]) -> "Circuit":
         """Return this circuit with each occurrence of a symbol replaced, in order."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from qgt.circuit import count
+from qgt.circuit import Circuit, count
 from qgt.circuit.qasm import qasm_programs
 from qgt.errors import ConfigError, LimitError, QgtError
 from qgt.execution import Expectations, Probabilities
@@ -106,10 +106,13 @@ def _write(batch: Batch, folder: Path, name: str) -> Iterator[dict[str, Any]]:
         }
 
 
-def _settings(batch: Batch) -> Iterator[tuple[Any, Probabilities, dict[str, Any], torch.Tensor]]:
+def _settings(
+    batch: Batch,
+) -> Iterator[tuple[Circuit, Probabilities, dict[str, Any], torch.Tensor]]:
     """Yield each setting's circuit, measured qubits, recipe, and the numbers before scaling."""
     circuit, measurement = batch.charge.circuit, batch.charge.measurement
     recipe, values = batch.recipe, batch.values
+    readout: dict[str, Any]
     if isinstance(measurement, Expectations) and values is not None:
         for setting in settings(measurement):
             turned, outcomes = rotated(circuit, measurement, setting)

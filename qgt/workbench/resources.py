@@ -46,7 +46,9 @@ def resources(
             raise ConfigError(f"{name} must be at least 1e-12 and below 1, not {value}.")
     config, model, tokens = subject.config, subject.model, subject.ids.shape[-1]
     forward = subject.trace()
-    counter = _Counter(epsilon, delta, oracles, device and _router(device, forward))
+    counter = _Counter(
+        epsilon, delta, oracles, None if device is None else _router(device, forward)
+    )
     method = "spsa" if config.backend.gradient == "spsa" else "parameter-shift"
     passed = counter.table(forward)
     step = counter.table(subject.trace(training=True), method, config.train.batch_size)
@@ -89,7 +91,7 @@ class _Counter:
             for name in rows
         }
         total = _joined([row for part in rows.values() for row in part])
-        chances = [stage["success_probability"] for stage in stages.values()]
+        chances: list[Any] = [stage["success_probability"] for stage in stages.values()]
         lowest = None if None in chances else min(chances, default=1.0)
         return {"stages": stages, "total": total | {"success_probability": lowest}}
 

@@ -124,6 +124,7 @@ class Trace(Bill):
         moving = {n: g for n, g in groups.items() if g.requires_grad and torch.is_grad_enabled()}
         for batch in self.batches[start:]:
             if batch.charge.bindings.shape == bindings.shape:
+                batch.charge = attrs.evolve(batch.charge, measurement=measurement)
                 batch.known, batch.source, batch.moving = known, circuit, tuple(moving)
                 batch.recipe, batch.values, batch.kept = recipe, values, kept
         if values is None:

@@ -1,4 +1,4 @@
-"""Exported circuits give the model's numbers in plain Qiskit; drawings show the model's circuits."""
+"""Exported circuits give the model's numbers in plain Qiskit; drawings show its circuits."""
 
 import ast
 import json
@@ -68,8 +68,8 @@ def test_qiskit_reproduces_a_trained_layers_scores(cli, sample):
 @pytest.mark.parametrize(
     ("source", "stage", "settings", "kinds"),
     [
-        ("qla", "scorer", [], ["parity"]),
-        ("qla", "combiner", [], ["difference"]),
+        ("qla", "scorer", ["model.selector=dense"], ["parity"]),
+        ("qla", "combiner", ["model.selector=dense"], ["difference"]),
         ("tiny", "scorer", ["model.scorer=qae", "model.scorer.bits=2"], ["mean"]),
         ("tiny", "ffn", ["model.ffn.qubits=2", "model.ffn.features=3"], ["parity", "parity"]),
         ("tiny", "selector", ["model.selector=grover", "model.selector.k=1"], ["share"]),

@@ -89,6 +89,7 @@ def test_without_simulation_counts_stay_and_chances_are_unknown(monkeypatch):
     first, *later = (stage["shots_needed"] for stage in dry["forward"]["stages"].values())
     assert first >= real["stages"]["layer1.mixer.scorer"]["shots_needed"]
     assert set(later) == {None}
+    assert real["stages"]["layer1.mixer.scorer"]["values_read"] == 4 * 5 // 2
 
 
 def test_forty_qubits(cli):
