@@ -25,6 +25,10 @@ class LeaksTheFuture(TemplateMixer):
         return super().forward(x, padding_mask) + 1e-4 * x[:, -1:]
 
 
+class ExcusesItsLeak(LeaksTheFuture):
+    looks_ahead = True
+
+
 class IgnoresPadding(TemplateMixer):
     def forward(self, x, padding_mask=None):
         return super().forward(x)
@@ -139,6 +143,7 @@ class StraightThrough(MLP):
 
 WRONG = {
     LeaksTheFuture: "masks.causality",
+    ExcusesItsLeak: "masks.causality",
     IgnoresPadding: "masks.padding",
     CountsPadding: "masks.more_padding",
     SelectsBeforeMasking: "masks.causality",
@@ -183,3 +188,8 @@ def test_given_options_beat_the_declared_example(monkeypatch):
     with pytest.raises(qgt.QgtError, match="k must be at least 1"):
         check_component("selector", "topk")
     assert check_component("selector", {"name": "topk", "k": 1})
+
+
+def test_a_mixer_that_refuses_to_be_causal_is_excused():
+    report = check_component("mixer", {"name": "fourier", "form": "fnet"}, only="causality")
+    assert [result.status for result in report.results] == ["unsupported"]

@@ -2,19 +2,28 @@
 
 import torch
 
+from qgt import QgtError
+from qgt.model import Site
 from qgt_conformance.component_subject import (
+    CONTEXT,
     ComponentSubject,
     expect_same,
     gradients,
     output,
     tokens,
 )
-from qgt_conformance.verdicts import expect, requires
+from qgt_conformance.verdicts import Failure, Unsupported, expect, requires
 
 
 def check_causality(subject: ComponentSubject) -> None:
-    """Changing later tokens changes no earlier output."""
-    requires(not subject.looks_ahead, "It declares `looks_ahead`.")
+    """Changing later tokens changes no earlier output. One that looks ahead must refuse."""
+    if subject.looks_ahead:
+        site = Site(width=4, causal=True, context=CONTEXT, choices={subject.slot: subject.choice})
+        try:
+            site.build(subject.slot)
+        except QgtError:
+            raise Unsupported("It declares `looks_ahead`.") from None
+        raise Failure("It declares `looks_ahead`, but does not refuse a causal site.")
     subject.require_exact()
     probe, x = subject.probe(), tokens()
     before = output(probe, x)
