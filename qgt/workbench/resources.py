@@ -44,7 +44,7 @@ def resources(
     for name, value in {"epsilon": epsilon, "delta": delta}.items():
         if not 1e-12 <= value < 1:
             raise ConfigError(f"{name} must be at least 1e-12 and below 1, not {value}.")
-    config, model, tokens = subject.config, subject.model, subject.ids.shape[-1]
+    config, model, tokens = subject.config, subject.model, subject.ids.shape[1]
     forward = subject.trace()
     counter = _Counter(
         epsilon, delta, oracles, None if device is None else _router(device, forward)

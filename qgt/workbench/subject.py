@@ -67,6 +67,7 @@ def open_subject(
             torch.manual_seed(config.train.seed)
             with Trace():  # A shot budget is shared out by a pass, which may be too large to run.
                 model = build_model(config, vocabulary)
+        torch.manual_seed(config.train.seed)
         ids = model.random_inputs(1)[0] if prompt is None else vocabulary.encode(prompt)
     if not len(ids):
         raise ConfigError("The prompt has no tokens. Give some, or leave --prompt out.")

@@ -18,6 +18,7 @@ MIXES = {
     "tiny": ("tiny", ["model.layers=2", "backend.shots=50"]),
     "qla": ("qla", SMALL),
     "search": ("qla", [*SMALL, "model.selector.emulate=false", "backend.shots=50"]),
+    "coherent": ("qla", [*SMALL, "model.heads=2", "model.mixer.coherent_heads=true"]),
     "qae": ("tiny", [*SMALL, "model.scorer=qae"]),
     "pqc": ("tiny", [*SMALL, *PQC, "model.selector=gate", "model.combiner=mixture"]),
     "qft": ("tiny", [*SMALL, "model.mixer=qft"]),
@@ -142,6 +143,12 @@ def test_oracles_and_routing_stand_beside_the_cost_as_built(cli, sample):
     assert scorer["routed_two_qubit_gates"] > 66  # The device is a line.
     assert "Routed" in cli(*arguments).out
     assert "does not fit" in cli.error("resources", "small", "--device", "FakeManilaV2")
+
+
+def test_a_run_gives_the_same_figures_again(cli, sample):
+    first = cli.json("resources", sample)
+    torch.rand(1)
+    assert cli.json("resources", sample) == first
 
 
 def test_the_configured_backend_is_never_used(cli):

@@ -15,11 +15,13 @@ class AttentionMixer(Mixer):
     @attrs.frozen
     class Options:
         coherent_heads: bool = False
+        output_projection: bool = True
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
         slots: dict[str, Any] = {k: v for k, v in site.choices.items() if k not in ("mixer", "ffn")}
-        slots["coherent_heads"] = options.coherent_heads
+        slots |= attrs.asdict(options)
+        self.twin_options = {"coherent_heads": False}
         self.attention = Attention(
             site.width, site.heads, causal=site.causal, bias=site.bias, backend=site.runner, **slots
         )
