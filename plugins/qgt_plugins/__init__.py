@@ -44,6 +44,7 @@ _BUILT_IN = {
         "attention": "mixers.attention:AttentionMixer",
         "fourier": "mixers.fourier:FourierMixer",
         "qft": "mixers.qft:QFTMixer",
+        "quixer": "mixers.quixer:QuixerMixer",
     },
     "measure": {
         "evaluate": "measures.evaluate:Evaluate",

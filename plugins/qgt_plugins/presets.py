@@ -1,4 +1,4 @@
-"""The model sizes of the paper's section 11.2, and the classical twin of the smallest."""
+"""The model sizes of the paper's section 11.2, the twin of the smallest, and two rival models."""
 
 from typing import Any
 
@@ -26,6 +26,17 @@ _QLA = {
     "combiner": "lcu",
     "ffn": "qsvt",
 }
+_QSANN = {
+    "d_model": 12,
+    "heads": 1,
+    "layers": 1,
+    "loader": {"name": "angle", "qubits": 4},
+    "projection": {"name": "ansatz", "layers": 1},
+    "scorer": {"name": "gaussian", "features": 1},
+    "mixer": {"name": "attention", "output_projection": False},
+    "ffn": {"name": "mlp", "hidden": 4},
+}
+_QUIXER = {"d_model": 32, "layers": 1, "mixer": "quixer", "ffn": {"name": "mlp", "hidden": 32}}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"model": _TINY},
@@ -33,4 +44,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "medium": {"model": _hybrid(d_model=32, heads=4, layers=2, qubits=8)},
     "qla": {"model": _TINY | _QLA},
     "classical": {"model": _TINY | _TWIN},
+    "qsann": {"model": _QSANN},
+    "quixer": {"model": _QUIXER},
 }

@@ -39,6 +39,7 @@ class Recipe:
     scale: Tensor
     signed: int = 0
     values: Tensor | None = None
+    per_success: bool = False
 
 
 class Runner:
@@ -105,6 +106,15 @@ class Runner:
         """
         runner = copy.copy(self)
         runner.recipe = Recipe(scale, signed, values)
+        return runner
+
+    def per_success(self) -> Self:
+        """Return a runner whose caller divides expectations by the chance that the flags read 0.
+
+        As with `scaled`, no result changes.
+        """
+        runner = copy.copy(self)
+        runner.recipe = Recipe(torch.ones(()), per_success=True)
         return runner
 
     def generator(self) -> np.random.Generator:

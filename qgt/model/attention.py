@@ -27,6 +27,7 @@ class Attention(nn.Module):
         bias: Whether the projections have biases.
         coherent_heads: Whether the heads reach the output projection unmeasured. By default
             they are read out and loaded again, since a joined circuit seldom succeeds.
+        output_projection: Whether a projection follows the joined heads.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
         backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
 
@@ -43,6 +44,7 @@ class Attention(nn.Module):
         causal: bool = False,
         bias: bool = True,
         coherent_heads: bool = False,
+        output_projection: bool = True,
         loader: Choice = "amplitude",
         projection: Choice = "linear",
         scorer: Choice = "dot",
@@ -68,7 +70,8 @@ class Attention(nn.Module):
         self.scorer = site.build("scorer")
         self.selector = site.build("selector")
         self.combiner = site.build("combiner")
-        self.output = attrs.evolve(site, heads=1).build("projection", "output")
+        joined = attrs.evolve(site, heads=1)
+        self.output: Any = joined.build("projection", "output") if output_projection else None
         self.coherent_heads = coherent_heads
         if coherent_heads:
             self._check_joinable()
@@ -86,6 +89,8 @@ class Attention(nn.Module):
         True
         """
         _check_copyable(mha)
+        if not options.get("output_projection", True):
+            raise ConfigError("torch's attention has an output projection to copy. Leave it on.")
         options.setdefault("bias", mha.in_proj_bias is not None)
         layer = cls(mha.embed_dim, mha.num_heads, **options)
         layer.to(mha.in_proj_weight).train(mha.training)
@@ -107,6 +112,8 @@ class Attention(nn.Module):
         scores = self.scorer(q, k)  # lazy, (batch, heads, tokens, tokens)
         keep = self.selector(scores, visible)
         heads = self.combiner(scores, keep, v)  # (batch, heads, tokens, head width)
+        if self.output is None:
+            return read(self._join(heads), self.site.runner).reshape(shape)
         y = self.output(self._join(heads))  # (batch, 1, tokens, width)
         return read(y, self.output.site.runner).reshape(shape)
 
@@ -116,6 +123,8 @@ class Attention(nn.Module):
         return read(heads, self.combiner.site.runner).transpose(1, 2).flatten(2)
 
     def _check_joinable(self) -> None:
+        if self.output is None:
+            raise ConfigError("coherent_heads needs the output projection. Leave it on.")
         if not self.combiner.family == self.output.family == "qla":
             raise ConfigError(
                 "coherent_heads needs a combiner and a projection of family 'qla', such as 'lcu' "

@@ -120,6 +120,9 @@ class Trace(Bill):
             self.record(_unrun(simulator, circuit, measurement, bindings))
         tests = (Recipe(test.scale) for test in self.tests[::-1] if test.circuit == circuit)
         recipe = runner.recipe or next(tests, None)
+        if recipe and recipe.per_success:
+            chances = torch.full((bindings.rows,), math.nan) if kept is None else kept
+            recipe = Recipe(bindings.unflatten(1 / chances.unsqueeze(-1)).squeeze(-1))
         groups = {number: bindings.groups[number] for number in circuit.widths}
         moving = {n: g for n, g in groups.items() if g.requires_grad and torch.is_grad_enabled()}
         for batch in self.batches[start:]:

@@ -1,5 +1,7 @@
 """Angle loading."""
 
+from typing import Literal
+
 import attrs
 from torch import Tensor
 
@@ -11,7 +13,8 @@ from qgt_plugins.subroutines.angle_loading import angle_loading
 class AngleLoader(Loader):
     """Loads each entry as the angle of one rotation, giving a state of features.
 
-    A vector wider than `qubits` is loaded in rounds, with entangling gates between them.
+    A vector wider than `qubits` is loaded in rounds, with a chain of CX between them unless
+    `entanglement` is "none".
     """
 
     family = "pqc"
@@ -21,10 +24,11 @@ class AngleLoader(Loader):
     @attrs.frozen
     class Options:
         qubits: int = attrs.field(default=4, validator=within(1))
+        entanglement: Literal["linear", "none"] = "linear"
 
     def forward(self, x: Tensor) -> Encoded:
-        width = x.shape[-1]
-        circuit = angle_loading(width, min(width, self.options.qubits))
+        width, entangle = x.shape[-1], self.options.entanglement != "none"
+        circuit = angle_loading(width, min(width, self.options.qubits), entangle=entangle)
         data = tuple(range(circuit.qubits))
         return Encoded(
             circuit=circuit,
