@@ -52,6 +52,14 @@ def test_tinys_rivals():
     assert rivals(read_config("classical").as_dict()["model"]) == {}
 
 
+@pytest.mark.parametrize("mixer", ["quixer", {"name": "qft", "form": "fnet"}])
+def test_a_classifiers_rival_is_matched_as_a_classifier(mixer):
+    task = {"classes": 2, "context": 32}
+    model = read_config("tiny", {"model": {"mixer": mixer}}).as_dict()["model"]
+    matched = rivals(model, **task)[MATCHED]
+    assert abs(size(matched | task) - size(model | task)) <= 16  # Half of a hidden unit
+
+
 def judged(**accuracies):
     labels = {"own": OWN, "twin": TWIN, "floor": FLOOR}
     bill = {f"bill.{key}": 1 for key in ("circuits", "shots", "qubits", "two_qubit_gates")}

@@ -54,10 +54,12 @@ def compare(
     from qgt.workbench.studies.running import run_study
 
     first, lr = config.train.seed, config.train.lr
-    plan = comparison(config, other, range(first, first + seeds), rates or [lr, 4 * lr])
+    splits = load_splits(config)
+    classes = len(splits.vocabulary.classes) or None
+    plan = comparison(config, other, range(first, first + seeds), rates or [lr, 4 * lr], classes)
     folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
     with terminal.progress_bar() as monitor:
-        for note in load_splits(config).notes:
+        for note in splits.notes:
             monitor.note(note)
         stored = run_study(
             plan, folder, kind="comparison", workers=workers, scheduler=scheduler, monitor=monitor

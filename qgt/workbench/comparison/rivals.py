@@ -10,7 +10,9 @@ import torch
 from qgt.config import Config
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.workbench.data import settle
 from qgt.workbench.studies.definition import Part, Study
+from qgt.workbench.twin import twin_slots
 
 Model = dict[str, Any]
 
@@ -20,14 +22,17 @@ RATE = "train.lr"
 
 
 def comparison(
-    config: Config, other: Config | None, seeds: Sequence[int], rates: Sequence[float]
+    config: Config,
+    other: Config | None,
+    seeds: Sequence[int],
+    rates: Sequence[float],
+    classes: int | None,
 ) -> Study:
     """Return a study of the config and its rivals, or `other`, at every rate and seed."""
     base = config.as_dict()
     if other is None:
-        variants = {
-            label: base | {"model": model} for label, model in rivals(base["model"]).items()
-        }
+        found = rivals(base["model"], classes=classes, context=settle(config).model.context)
+        variants = {label: base | {"model": model} for label, model in found.items()}
     else:
         variants = {OTHER: other.as_dict() | {"data": base["data"]}}
     models = Part(
@@ -41,10 +46,13 @@ def comparison(
     return Study(title=title, parts=(models, floor))
 
 
-def rivals(model: Model) -> dict[str, Model]:
-    """Return the twin, the twin of equal size and the control. Any that repeats one is left out."""
+def rivals(model: Model, **task: Any) -> dict[str, Model]:
+    """Return the twin, the twin of equal size and the control. Any that repeats one is left out.
+
+    `task` holds the arguments of `Transformer` that the data decides, since sizes depend on them.
+    """
     model = _resolved(model)
-    twin = _resolved(model | {slot: _twin(slot, model[slot]) for slot in COMPONENT_SLOTS})
+    twin = _resolved(model | twin_slots(_built(model | task)))
     unentangled = {
         slot: model[slot] | {"entanglement": "none"}
         for slot in COMPONENT_SLOTS
@@ -53,7 +61,7 @@ def rivals(model: Model) -> dict[str, Model]:
     found = {OWN: model}
     for label, rival in (
         (TWIN, twin),
-        (MATCHED, _matched(twin, model)),
+        (MATCHED, _matched(twin, model, task)),
         (CONTROL, model | unentangled),
     ):
         if rival not in found.values():
@@ -67,15 +75,7 @@ def _resolved(model: Model) -> Model:
     return model | {s: {k: v for k, v in c.items() if v is not None} for s, c in slots.items()}
 
 
-def _twin(slot: str, choice: Model) -> Model:
-    """Keep the options that the twin shares. It gets a hidden unit for each qubit."""
-    name = installed().get(slot, choice["name"]).twin or choice["name"]
-    takes = attrs.fields_dict(installed().get(slot, name).Options)
-    offered = ({"hidden": choice["qubits"]} if "qubits" in choice else {}) | choice
-    return {"name": name, **{key: value for key, value in offered.items() if key in takes}}
-
-
-def _matched(twin: Model, model: Model) -> Model:
+def _matched(twin: Model, model: Model, task: Model) -> Model:
     """Give the twin's feed-forward step the width that brings its size nearest the model's."""
     if "hidden" not in attrs.fields_dict(installed().get("ffn", twin["ffn"]["name"]).Options):
         return twin
@@ -83,13 +83,16 @@ def _matched(twin: Model, model: Model) -> Model:
     def widened(hidden: int) -> Model:
         return twin | {"ffn": twin["ffn"] | {"hidden": hidden}}
 
-    if _size(twin) == _size(model):
+    def size(candidate: Model) -> int:
+        return sum(parameter.numel() for parameter in _built(candidate | task).parameters())
+
+    if size(twin) == size(model):
         return twin
-    least, step = _size(widened(1)), _size(widened(2)) - _size(widened(1))
-    return widened(max(1, 1 + round((_size(model) - least) / step)))
+    least, step = size(widened(1)), size(widened(2)) - size(widened(1))
+    return widened(max(1, 1 + round((size(model) - least) / step)))
 
 
-def _size(model: Model) -> int:
-    """Count parameters. The vocabulary adds the same number to every rival."""
+def _built(model: Model) -> Transformer:
+    """Build it for one token. The vocabulary adds as many parameters to every rival."""
     with torch.random.fork_rng(devices=[]):
-        return sum(parameter.numel() for parameter in Transformer(1, **model).parameters())
+        return Transformer(1, **model)
