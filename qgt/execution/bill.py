@@ -23,7 +23,8 @@ class Charge:
         shifted: Whether it was run only to find a gradient.
         circuits: Its rows, times the settings in which its observables are measured.
         shots: The shots for each circuit; None if exact.
-        success: The mean chance that all flags read 0; None without flags.
+        success: The mean chance that all flags read 0; None without flags. That of a signed
+            read-out leaves out its reference half, so shots or noise can put it below 0.
         noise: The simulated noise and the mitigation, if any.
         mitigating: Whether it is a calibration or a folded circuit.
     """
@@ -70,6 +71,12 @@ class Account:
             self._flagged += charge.circuits
             mean, share = self.success_probability or 0.0, charge.circuits / self._flagged
             self.success_probability = mean + (charge.success - mean) * share
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the totals. An estimated chance of success is clipped at 0."""
+        totals = attrs.asdict(self, filter=attrs.filters.exclude("_flagged"))
+        chance = self.success_probability
+        return totals | {"success_probability": chance and max(0.0, chance)}
 
 
 class Bill:
@@ -145,10 +152,7 @@ class Bill:
             "gradients": sorted(self.gradients),
             "simulator_only": "exact" in self.gradients,
             "noise": [noise.as_dict() for noise in self.noise],
-            "stages": {
-                name: attrs.asdict(stage, filter=attrs.filters.exclude("_flagged"))
-                for name, stage in self.stages.items()
-            },
+            "stages": {name: stage.as_dict() for name, stage in self.stages.items()},
         }
 
 

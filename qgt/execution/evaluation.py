@@ -31,6 +31,7 @@ class Evaluator:
         scale: How many times the gates are folded.
         corrections: The read-out calibrations made for this call, by circuit and qubits.
         calibrating: The circuit whose read-out is being calibrated, if any.
+        referenced: Whether half of the state is a reference that always passes post-selection.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Evaluator:
     scale: int = 1
     corrections: dict[tuple[Circuit, Probabilities], Tensor] = attrs.Factory(dict)
     calibrating: Circuit | None = None
+    referenced: bool = False
 
     def extrapolated(
         self,
@@ -89,6 +91,9 @@ class Evaluator:
         if not self.bills:
             return
         rows = bindings.rows
+        chance = None if success is None else float(success.detach().sum()) / rows
+        if chance is not None and self.referenced:
+            chance = 2 * chance - 1
         charge = Charge(
             self.stage,
             self.name,
@@ -99,7 +104,7 @@ class Evaluator:
             bindings,
             rows * (len(settings(measurement)) if isinstance(measurement, Expectations) else 1),
             self.shots,
-            None if success is None else float(success.detach().sum()) / rows,
+            chance,
             self.noise or None,
             mitigating,
         )

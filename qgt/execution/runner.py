@@ -100,7 +100,7 @@ class Runner:
     def scaled(self, scale: Tensor, *, signed: int = 0, values: Tensor | None = None) -> Self:
         """Return a runner whose caller multiplies each row's results by `scale`.
 
-        No result changes: this only tells `qgt resources` and `qgt export` what the caller does.
+        No result changes: this only tells the bill and `qgt export` what the caller does.
         With `signed`, it subtracts the second half of the results from the first and keeps that
         many. With `values`, one for each outcome, it takes their mean.
         """
@@ -165,6 +165,7 @@ class Runner:
             self.stage or "run",
             open_bills(),
             self.noise,
+            referenced=bool(self.recipe and self.recipe.signed),
         )
         if not wanted:
             return evaluate.extrapolated(circuit, measurement, bindings)

@@ -135,17 +135,13 @@ def _numbers(batch: Batch) -> int:
 
 
 def _success(trace: Trace, stage: str) -> float | None:
-    """Return the mean chance that a stage's states pass post-selection; None if it is unknown.
-
-    Half of a signed read-out is a reference state that always passes, and is left out.
-    """
+    """Return the mean chance that a stage's states pass post-selection; None if it is unknown."""
     passed, circuits = 0.0, 0
     for batch in trace.batches:
         charge, chance = batch.charge, batch.charge.success
         if charge.stage == stage and charge.measurement.flags and not charge.mitigating:
             if chance is None or not batch.known:
                 return None
-            chance = 2 * chance - 1 if batch.recipe and batch.recipe.signed else chance
             passed, circuits = passed + chance * charge.circuits, circuits + charge.circuits
     return max(0.0, passed / circuits) if circuits else 1.0
 

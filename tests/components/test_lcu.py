@@ -30,7 +30,7 @@ def combine(scores, keep, v, runner=None, **options):
 def success(x):
     with Bill() as bill:
         values = read(x, Runner())
-    return values, 2 * bill.stages["run"].success_probability - 1  # Half is the uniform state's.
+    return values, bill.stages["run"].success_probability
 
 
 @hypothesis.settings(max_examples=25)

@@ -106,10 +106,12 @@ def test_the_success_of_a_projection_is_that_of_its_matrix():
     seen = []
     part = opened.model.blocks[0].mixer.attention.query
     part.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    stage = resources(opened)["forward"]["stages"]["layer1.mixer.query"]
+    result = resources(opened)
     chances = (seen[0] @ part.weight.T).square().sum(-1) / seen[0].square().sum(-1)
     expected = (chances.mean() / part.weight.square().sum()).item()
-    assert stage["success_probability"] == pytest.approx(expected, abs=1e-5)
+    for table in ("forward", "bill"):
+        stage = result[table]["stages"]["layer1.mixer.query"]
+        assert stage["success_probability"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_shots_needed_give_the_precision():
