@@ -1,4 +1,5 @@
 import math
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -119,3 +120,10 @@ def test_plugins_names_a_broken_component_and_goes_on(cli, monkeypatch):
     output = cli("plugins")
     assert "'broken'" in output.err
     assert "whole" in output.out
+
+
+def test_the_remedies_for_an_emulated_search_under_noise_work(cli):
+    sizes = ["model.d_model=2", "model.heads=1", "model.context=3", "noise.readout=0.01"]
+    command = ["resources", "qla", *(word for size in sizes for word in ("--set", size))]
+    remedies = re.findall(r"\((--set) (\S+)\)", cli.error(*command))
+    assert [cli.json(*command, *remedy)["emulated"] for remedy in remedies] == [[], []]

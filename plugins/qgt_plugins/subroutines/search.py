@@ -134,7 +134,8 @@ def _engine(
 ) -> Grover | EmulatedGrover:
     if options.emulate and runner.noise:
         raise ConfigError(
-            "An emulated search has no noise. Set the selector's emulate = false, or use 'topk'."
+            "An emulated search has no noise. Run its circuits with the selector's emulate = false "
+            "(--set model.selector.emulate=false), or select classically (--set model.selector=topk)."
         )
     runner = copy.copy(runner)
     runner.shots = runner.shots and 1  # Each circuit is there to name one key.
