@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from qgt.config import BackendConfig
-from qgt.errors import ConfigError, suggest
+from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Bill, Runner
+from qgt.execution.runner import TRACER
 from qgt.model import Block, Transformer
+from qgt.workbench.tracing import Trace
 
 __all__ = ["divide", "plan_shots", "shared_runner"]
 
@@ -29,11 +31,13 @@ def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | Non
     """Return the shots for each circuit of each stage, as found on random inputs of full length.
 
     `pilot` is a copy of the model on a simulator. Its circuits go on no bill, and the result
-    depends on nothing but its weights and the config.
+    depends on nothing but its weights and the config. During a dry run, only what is small enough
+    is simulated.
     """
+    counter = Trace() if TRACER.get() else Bill()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
-        return contextvars.Context().run(_plan, pilot.eval(), config)
+        return contextvars.Context().run(_plan, pilot.eval(), config, counter)
 
 
 def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) -> dict[str, int]:
@@ -55,10 +59,10 @@ def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) 
     return {stage: shots[stage] for stage in circuits}
 
 
-def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
+def _plan(pilot: Transformer, config: BackendConfig, bill: Bill) -> dict[str, int | None]:
     inputs = pilot.random_inputs(max(1, _PILOT_TOKENS // pilot.context))
     shared_runner(pilot).stage_shots["*"] = _MARKER
-    with Bill() as bill:
+    with bill:
         pilot(inputs[:1])
     if not bill.stages:
         return {}
@@ -79,6 +83,11 @@ def _plan(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
     if isinstance(config.split, dict):
         rates = _by_weights(config.split, bill.stages, circuits)
     elif config.split == "variance" and circuits:
+        if isinstance(bill, Trace) and not bill.complete:
+            raise LimitError(
+                "backend.split = 'variance' is found by simulation, and this model is too large "
+                "for that. Set backend.split=uniform, or give weights."
+            )
         rates = _by_variance(pilot, inputs, circuits, even)
     return {**divide(total, circuits, rates), "*": even}
 

@@ -57,7 +57,8 @@ def open_subject(
     shared = {k: v for k, v in attrs.asdict(config.backend).items() if k != "options"}
     overrides["backend"] = shared | {"name": "native", "gradient": gradient}
     overrides["train"] = {**overrides.get("train", {}), "device": "cpu"}
-    with torch.random.fork_rng(devices=[]):
+    # A shot budget is shared out by a pass, which may be too large to run.
+    with torch.random.fork_rng(devices=[]), Trace():
         if is_run:
             run = open_run(folder, overrides)
             config, vocabulary, model = run.config, run.vocabulary, run.model
@@ -65,8 +66,7 @@ def open_subject(
             config = config.updated({k: overrides[k] for k in ("backend", "train")})
             vocabulary = load_splits(config).vocabulary
             torch.manual_seed(config.train.seed)
-            with Trace():  # A shot budget is shared out by a pass, which may be too large to run.
-                model = build_model(config, vocabulary)
+            model = build_model(config, vocabulary)
         torch.manual_seed(config.train.seed)
         ids = model.random_inputs(1)[0] if prompt is None else vocabulary.encode(prompt)
     if not len(ids):

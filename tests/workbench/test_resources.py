@@ -174,3 +174,10 @@ def test_the_configured_backend_is_never_used(cli):
 )
 def test_refusals(cli, arguments, message):
     assert message in cli.error("resources", *arguments)
+
+
+def test_a_shot_budget_is_shared_out_at_forty_qubits(cli):
+    large = options("model.ffn.qubits=40", "backend.total_shots=8000")
+    stages = cli.json("resources", *large)["bill"]["stages"]
+    assert [stage["shots"] for stage in stages.values()] == [72 * 100, 8 * 100]
+    assert "split=uniform" in cli.error("resources", *large, *options("backend.split=variance"))
