@@ -9,20 +9,27 @@ from pathlib import Path
 import filelock
 import safetensors
 
-from qgt.errors import QgtError
+from qgt.errors import RunError
 
-__all__ = ["CHECKPOINT", "MANIFEST", "RunError", "claim", "reading", "unfinished", "write"]
+__all__ = [
+    "CHECKPOINT",
+    "MANIFEST",
+    "REPORT",
+    "RunError",
+    "claim",
+    "reading",
+    "remove_report",
+    "unfinished",
+    "write",
+]
 
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
+REPORT = "report.html"
 
 _LOCK = ".lock"
 _PARTIAL = ".{}.partial"
 _HOME = Path("runs")
-
-
-class RunError(QgtError):
-    """A run folder that cannot be written or read."""
 
 
 @contextlib.contextmanager
@@ -89,6 +96,16 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
         for path in drafts.values():
             with contextlib.suppress(OSError):
                 path.unlink()
+
+
+def remove_report(folder: Path) -> None:
+    """Delete the page and the tables that `write_report` left in a folder, if it left any."""
+    if (folder / REPORT).is_file():
+        for table in folder.glob("tables/[0-9][0-9]*.tex"):
+            forms = [table.with_suffix(suffix) for suffix in (".csv", ".md", ".tex")]
+            for path in forms if all(map(Path.is_file, forms)) else ():
+                path.unlink()
+        (folder / REPORT).unlink()
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from qgt.options import structure
 from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.building import build_model, share_shots
 from qgt.workbench.checkpoints import resume_command
-from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading, write
+from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading, remove_report, write
 from qgt.workbench.machine import hardware, versions
 
 __all__ = [
@@ -34,7 +34,6 @@ __all__ = [
 ]
 
 FORMAT = 1
-
 
 
 @attrs.frozen(eq=False)
@@ -75,6 +74,9 @@ def save_run(folder: Path, run: Run, extras: Mapping[str, bytes], checkpoint: st
         MANIFEST: json.dumps(manifest, indent=2).encode(),
     }
     write(folder, files)
+    remove_report(folder)  # It, and any plot that is not renewed, show the weights that were there.
+    if "classes.png" not in files:
+        (folder / "classes.png").unlink(missing_ok=True)
 
 
 def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:

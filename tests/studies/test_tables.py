@@ -73,3 +73,9 @@ def test_a_page_runs_nothing_and_fetches_nothing(tmp_path):
     assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == [
         f"01-b.{suffix}" for suffix in ("csv", "md", "tex")
     ]
+
+
+def test_a_new_report_leaves_no_table_of_the_old_one(tmp_path):
+    for title in ("old", "new"):
+        write_report(tmp_path, "", [Table(title, ["a"], [[1]])])
+    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"01-new"}

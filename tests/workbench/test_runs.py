@@ -82,3 +82,14 @@ def test_a_runs_config_repeats_it_and_another_seed_does_not(cli):
     a, b, c = (Path(run, "weights.safetensors").read_bytes() for run in "abc")
     assert a == b != c
     assert json.loads(Path("a/run.json").read_text())["versions"]["torch"] == torch.__version__
+
+
+def test_new_weights_leave_no_plot_or_report_of_the_old_ones(cli):
+    quick = [*QUICK, "--set", "data.options.test=8", "--out", "run"]
+    cli(*quick, "--set", "data.task=classify")
+    cli("report", "run")
+    Path("run/tables/01-mine.tex").write_text("kept")
+    assert Path("run/classes.png").exists()
+    cli(*quick, "--overwrite")
+    assert not {"classes.png", "report.html"} & {path.name for path in Path("run").iterdir()}
+    assert [path.name for path in Path("run/tables").iterdir()] == ["01-mine.tex"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from qgt.workbench.folders import REPORT, remove_report
 from qgt.workbench.reports.figures import Picture
 from qgt.workbench.reports.tables import Cell, Table
 
@@ -49,6 +50,7 @@ Block = str | Heading | Table | Picture
 
 def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
     """Write `report.html`, and each table into `tables/` as CSV, Markdown and LaTeX."""
+    remove_report(folder)
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     tables = [block for block in blocks if isinstance(block, Table)]
     for place, table in enumerate(tables, start=1):
@@ -71,8 +73,8 @@ def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
         *map(_element, blocks),
         "</html>\n",
     ]
-    (folder / "report.html").write_text("\n".join(lines), "utf-8", "replace")
-    return folder / "report.html"
+    (folder / REPORT).write_text("\n".join(lines), "utf-8", "replace")
+    return folder / REPORT
 
 
 def provenance(
