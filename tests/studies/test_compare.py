@@ -14,6 +14,7 @@ from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OWN, TWIN, 
 from qgt.workbench.comparison.verdict import Judgement
 from qgt.workbench.data import load_splits
 from qgt.workbench.studies.store import Row, Stored
+from qgt.workbench.studies.workers import perform
 from qgt_plugins.measures.floor import Floor
 
 
@@ -147,3 +148,19 @@ def test_a_runs_report_has_a_model_card_and_survives_its_data(reviews, tmp_path,
     reviews.unlink()
     cli(capsys, "report", run)
     assert "no attention map" in (run / "report.html").read_text()
+
+
+def test_another_config_never_takes_a_comparisons_place_unsaid(tmp_path, capsys, monkeypatch):
+    def run_here(trials, _):
+        yield from ((trial, perform(trial)) for trial in trials)
+
+    monkeypatch.setattr("qgt.workbench.studies.running.run_locally", run_here)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.toml").write_text('preset = "classical"\nmodel.d_model = 2')
+    flags = ["--seeds", "2", "--lr", "0.01", "--set", "data.options={valid=4,test=4}"]
+    flags += ["--set", "train.steps=1"]
+    first, second = (cli(capsys, "compare", name, *flags) for name in ("classical", "mine.toml"))
+    assert first["report"] != second["report"]
+    with pytest.raises(SystemExit):
+        main(["compare", "classical", *flags, "--set", "model.heads=1"])
+    assert "4 finished runs in" in capsys.readouterr().err

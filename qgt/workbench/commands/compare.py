@@ -56,7 +56,10 @@ def compare(
     first, lr = config.train.seed, config.train.lr
     splits = load_splits(config)
     classes = len(splits.vocabulary.classes) or None
-    plan = comparison(config, other, range(first, first + seeds), rates or [lr, 4 * lr], classes)
+    names = " against ".join(Path(name).stem for name in (source, against) if name)
+    plan = comparison(
+        names, config, other, range(first, first + seeds), rates or [lr, 4 * lr], classes
+    )
     folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
     with terminal.progress_bar() as monitor:
         for note in splits.notes:

@@ -22,6 +22,7 @@ RATE = "train.lr"
 
 
 def comparison(
+    name: str,
     config: Config,
     other: Config | None,
     seeds: Sequence[int],
@@ -42,7 +43,7 @@ def comparison(
         grid={RATE: list(rates)},
     )
     floor = Part(name=FLOOR, measure="floor", seeds=tuple(seeds), layers=(base,))
-    title = f"{config.preset} on {Path(config.data.source).name}"
+    title = f"{name} on {Path(config.data.source).name}"
     return Study(title=title, parts=(models, floor))
 
 

@@ -33,6 +33,11 @@ def run_study(
         raise ConfigError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     trials, notes = plan_trials(study, overrides or {})
     with store.claim(folder, study.title):
+        if dropped := store.dropped(folder, trials):
+            monitor.note(
+                f"{dropped} finished runs in {folder} had other settings, and leave its tables. "
+                "They stay stored: the earlier command brings them back without running them."
+            )
         store.save_plan(folder, kind, study, trials, notes)
         missing = [trial for trial in trials if not store.succeeded(folder, trial)]
         for note in (*notes, f"{len(trials)} runs, of which {len(missing)} are still to do."):

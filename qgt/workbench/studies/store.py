@@ -86,6 +86,12 @@ def save_plan(
     (folder / "runs").mkdir(exist_ok=True)
 
 
+def dropped(folder: Path, trials: Sequence[Trial]) -> int:
+    """Return how many finished runs of the folder's plan are not among these trials."""
+    earlier = _plan(folder).get("runs", []) if (folder / PLAN).exists() else []
+    return sum(_row(folder, name) is not None for name in {*earlier} - {t.id for t in trials})
+
+
 def save_outcome(folder: Path, trial: Trial, outcome: dict[str, Any]) -> None:
     """Write one run, whole or not at all."""
     record = {"format": FORMAT, **attrs.asdict(trial), **outcome}
