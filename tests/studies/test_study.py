@@ -210,3 +210,9 @@ def test_a_study_of_format_1_opens_whole():
     assert (stored.planned, len(stored.rows)) == (4, 4)
     assert [bool(row.error) for row in stored.rows] == [False, False, True, True]
     assert Grid(stored, stored.parts[0]).mean((2,), "bill.circuits").value == 2720
+
+
+@pytest.mark.parametrize("key", ["inputs", "options"])
+def test_a_value_in_place_of_a_table_is_named(tmp_path, key):
+    with pytest.raises(QgtError, match=f"{key}.NAME"):
+        plan_trials(read_study(write(tmp_path)), {key: "data/"})

@@ -54,7 +54,7 @@ def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial]
     `overrides` lie over each part's base and under its grid. Their `inputs` give the paths.
     """
     overrides = dict(overrides)
-    given = overrides.pop("inputs", {})
+    given = _pop_table(overrides, "inputs")
     for name in given.keys() - study.inputs.keys():
         raise ConfigError(f"This study has no input {name!r}. {suggest(name, study.inputs)}")
     paths = {f"${name}": str(path) for name, path in given.items()}
@@ -115,6 +115,12 @@ def _cells(part: Part, overrides: Table) -> Iterator[tuple[dict[str, Label], int
                 yield point | {key: _label(value) for key, value in chosen.items()}, seed, layers
 
 
+def _pop_table(table: Table, key: str) -> Table:
+    if not isinstance(inner := table.pop(key, {}), dict):
+        raise ConfigError(f"{key} must be a table, not {inner!r}. Set {key}.NAME instead.")
+    return inner
+
+
 def _is_count(values: list[Any]) -> bool:
     """Whether "none" stands among numbers, where it unsets the key."""
     return any(isinstance(value, int | float) for value in values)
@@ -138,7 +144,9 @@ def _trial(
 ) -> Trial:
     trial = Trial(part=part.name, point=point, seed=seed, measure=part.measure)
     layers = replace_texts(layers, paths)
-    options = {key: value for layer in layers for key, value in layer.pop("options", {}).items()}
+    options = {
+        key: value for layer in layers for key, value in _pop_table(layer, "options").items()
+    }
     presets = [layer.pop("preset") for layer in layers if "preset" in layer]
     try:
         config = read_config(presets[-1] if presets else "tiny")
