@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box, progress
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -38,15 +38,16 @@ def show(text: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    """Write one JSON value to stdout."""
-    print(json.dumps(value, indent=2))
+    """Write one JSON value to stdout. JSON has no NaN or infinity, so those become null."""
+    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool) -> None:
     """Write a table to stdout. With `numbers`, columns after the first align right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if numbers and index else "left", overflow="fold")
+        side: JustifyMethod = "right" if numbers and index else "left"
+        table.add_column(Text(_printable(title)), justify=side, overflow="fold")
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
     Console().print(table)

@@ -1,3 +1,4 @@
+import json
 import math
 import re
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from qgt.registry import Registry
+from qgt.workbench import terminal
 
 BRIEF = ["--set", "train.steps=400", "--set", "train.lr=0.02"]
 
@@ -127,3 +129,10 @@ def test_the_remedies_for_an_emulated_search_under_noise_work(cli):
     command = ["resources", "qla", *(word for size in sizes for word in ("--set", size))]
     remedies = re.findall(r"\((--set) (\S+)\)", cli.error(*command))
     assert [cli.json(*command, *remedy)["emulated"] for remedy in remedies] == [[], []]
+
+
+def test_json_has_no_nan_and_a_header_is_no_markup(capsys):
+    terminal.show_json({"a": [math.nan, -math.inf, 0.1]})
+    assert json.loads(capsys.readouterr().out) == {"a": [None, None, 0.1]}
+    terminal.show_table(["[/x]", "mass[layer]\x1b"], [], numbers=True)
+    assert capsys.readouterr().out.split()[:2] == ["[/x]", "mass[layer]\\x1b"]
