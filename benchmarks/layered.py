@@ -21,9 +21,10 @@ import pennylane as qml
 import tensorcircuit as tc
 import torch
 from circuits import layered, ring
-from timing import processor, race, table
+from timing import race, table
 
 import qgt
+from qgt.workbench.machine import hardware
 
 POINTS = [(4, 4, 64), (4, 4, 2048), (8, 4, 512), (12, 4, 64), (16, 4, 8)]
 W = (("RY", "RZ"), "CX", ring)
@@ -126,7 +127,7 @@ def measure(name, ansatz, qubits, layers, batch):
 
 
 if __name__ == "__main__":
-    print(f"{processor()}, one core, milliseconds\n")
+    print(f"{hardware()}; on one core, milliseconds\n")
     cases = [("W", W, *point) for point in POINTS]
     cases += [(*other, *point) for other in OTHERS.items() for point in POINTS[2:]]
     header = ["Workload", "native", "TensorCircuit-NG", "lightning.qubit", "Fastest peer / native"]

@@ -15,10 +15,11 @@ from multiprocessing import get_context
 
 import torch
 from circuits import layered
-from timing import processor, race, table
+from timing import race, table
 
 import qgt
 from qgt.config import read_config
+from qgt.workbench.machine import hardware
 
 FIRST_CALL = """
 import time, torch, qgt
@@ -98,5 +99,5 @@ def rows():
 
 
 if __name__ == "__main__":
-    print(f"{processor()}, {os.cpu_count()} cores\n")
+    print(f"{hardware()}\n")
     table(["Measure", "Value"], rows())

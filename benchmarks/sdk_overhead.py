@@ -12,10 +12,11 @@ import sys
 
 import numpy as np
 import torch
-from timing import processor, race, table
+from timing import race, table
 
 import qgt
 from qgt import ops
+from qgt.workbench.machine import hardware
 
 QUBITS, LAYERS, SHOTS, TARGET = 4, 4, 1000, 1.3
 WORDS = qgt.Expectations(["I" * q + "Z" + "I" * (QUBITS - 1 - q) for q in range(QUBITS)])
@@ -198,7 +199,7 @@ def compare(backend):
 
 
 def main():
-    print(processor(), end="\n\n")
+    print(hardware(), end="\n\n")
     rows = [row for backend in sys.argv[1:] or SDKS for row in compare(backend)]
     table(["Backend", "Work", "Rows", "qgt, ms", "By hand, ms", "Ratio"], rows)
     sys.exit(any(row[-1] > TARGET for row in rows))

@@ -13,9 +13,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 import torch
 from circuits import layered, ring
-from timing import processor, race, table
+from timing import race, table
 
 import qgt
+from qgt.workbench.machine import hardware
 
 QUBITS, LAYERS, BATCH, SHOTS = 4, 4, 64, 1000
 CIRCUIT, WORDS = layered(QUBITS, LAYERS)
@@ -90,7 +91,7 @@ def mitigated(mitigation):
 
 
 if __name__ == "__main__":
-    print(f"{processor()}, one core, milliseconds\n")
+    print(f"{hardware()}; on one core, milliseconds\n")
     results, sampled = {}, "1,000 shots, parameter shift"
     times = race({name: native(**options) for name, options in MODES.items()}, results=results)
     check(results[sampled], results["exact"])

@@ -1,9 +1,7 @@
 """Time contenders in interleaved rounds, so that a busy moment slows all of them alike."""
 
-import platform
 import statistics
 import time
-from pathlib import Path
 
 
 def race(contenders, rounds=7, seconds=0.15, results=None):
@@ -26,14 +24,6 @@ def race(contenders, rounds=7, seconds=0.15, results=None):
                 calls += 1
             samples[name].append(1e3 * (time.perf_counter() - start) / calls)
     return {name: statistics.median(times) for name, times in samples.items()}
-
-
-def processor():
-    """Return the name of this machine's processor."""
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor()
 
 
 def table(header, rows):

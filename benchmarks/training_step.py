@@ -8,11 +8,12 @@ import copy
 
 import pennylane as qml
 import torch
-from timing import processor, race, table
+from timing import race, table
 from torch import nn
 
 import qgt
 from qgt.config import read_config
+from qgt.workbench.machine import hardware
 
 VOCABULARY, WIDTH, HEADS, TOKENS, QUBITS = 32, 16, 2, 8, 4
 
@@ -118,7 +119,7 @@ def measure(batch):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print(f"{processor()}, one thread, milliseconds a step\n")
+    print(f"{hardware()}; on one thread, milliseconds a step\n")
     times = ["plain torch", "tiny", "qla", "tiny in PennyLane"]
     ratios = ["tiny / torch", "qla / torch", "PennyLane / tiny"]
     table(["Batch", *times, *ratios], map(measure, (8, 256)))

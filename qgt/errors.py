@@ -11,6 +11,7 @@ __all__ = [
     "LimitError",
     "PluginError",
     "QgtError",
+    "RunError",
     "suggest",
 ]
 
@@ -41,6 +42,10 @@ class LimitError(QgtError):
 
 class PluginError(QgtError):
     """A plugin that cannot be loaded, or whose name is taken."""
+
+
+class RunError(QgtError):
+    """A run or study folder that cannot be written or read."""
 
 
 def suggest(word: str, known: Iterable[str], heading: str = "Known") -> str:

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import attrs
 import cattrs
 
-from qgt.errors import ConfigError, suggest
+from qgt.errors import ConfigError, PluginError, suggest
+from qgt.registry import installed
 
 __all__ = ["Choice", "split_choice", "structure", "within"]
 
@@ -74,6 +75,18 @@ def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
     except ConfigError as error:
         named = str(error).split()[0] in fields
         raise ConfigError(f"{prefix if named else ''}{error}") from None
+
+
+def instantiate(slot: str, name: str, base: type, options: Mapping[str, Any], where: str) -> Any:
+    """Build the subclass of `base` that is registered as `name`. Its attrs fields are options."""
+    cls = installed().get(slot, name)
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise PluginError(
+            f"The {slot} {name!r} is {cls!r}. Register a subclass of {base.__name__}."
+        )
+    if options and not attrs.has(cls):
+        raise ConfigError(f"The {slot} {name!r} takes no options, but got {', '.join(options)}.")
+    return structure(cls, options, where) if attrs.has(cls) else cls()
 
 
 def convert(value: Any, kind: Any, where: str) -> Any:

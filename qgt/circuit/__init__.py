@@ -1,6 +1,7 @@
 """The portable circuit representation: frozen templates whose numbers arrive as tensors."""
 
 from qgt.circuit import ops
+from qgt.circuit.angles import unit
 from qgt.circuit.bindings import Bindings
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.counting import Cost, count, count_angles
@@ -9,7 +10,7 @@ from qgt.circuit.gates import BASIS, GATES
 from qgt.circuit.lowering import Lowered, lower
 from qgt.circuit.operation import Operation
 from qgt.circuit.parameters import Input, Parameter, Symbol, Weight, input_range
-from qgt.circuit.selection import select
+from qgt.circuit.selection import select, select_items
 from qgt.circuit.storage import from_json, to_json
 
 __all__ = [
@@ -32,5 +33,7 @@ __all__ = [
     "lower",
     "ops",
     "select",
+    "select_items",
     "to_json",
+    "unit",
 ]

@@ -13,6 +13,7 @@ import attrs
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.decompositions import Formula, decompose
 from qgt.circuit.gates import BASIS, GATES
+from qgt.circuit.lowering import cancel
 from qgt.circuit.operation import Operation
 from qgt.circuit.parameters import Input, Parameter, Symbol
 
@@ -47,7 +48,7 @@ def count(circuit: Circuit) -> Cost:
     gates, depths = [0, 0, 0], [0] * circuit.qubits
     steps = (step for op in circuit.operations for step in _steps(op, False))
     basic = all(op.label in BASIS and not op.index for op in circuit.operations)
-    for name, qubits, _ in steps if basic else _cancel(steps):
+    for name, qubits, _ in steps if basic else cancel(steps):
         if name == _GRAY:
             rotations = 2 ** (len(qubits) - 1)
             gates[1] += rotations
@@ -116,17 +117,6 @@ def _stand_in(
 def _any_symbol(parameters: Iterable[Parameter]) -> bool:
     """Tell whether any parameter is `_SYMBOL` or a multiple of it."""
     return any(p is not _CONSTANT and isinstance(p, Symbol) and p.index == 0 for p in parameters)
-
-
-def _cancel(steps: Iterable[_Step]) -> list[_Step]:
-    """Drop neighbouring pairs of one X, H or CX, as lowering does."""
-    kept: list[_Step] = []
-    for step in steps:
-        if step.name in ("X", "H") and kept and kept[-1] == step:
-            kept.pop()
-        else:
-            kept.append(step)
-    return kept
 
 
 def _deepen(depths: list[int], qubits: tuple[int, ...]) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterable
+from typing import Protocol, TypeVar
 
 import attrs
 import torch
@@ -16,6 +17,14 @@ from qgt.circuit.parameters import Parameter, Symbol, input_range
 from qgt.errors import CircuitError
 
 _Recipe = tuple[Formula, int, tuple[Parameter, ...]]
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_Step = TypeVar("_Step", bound=_Named)
 
 
 @attrs.frozen(eq=False)
@@ -74,7 +83,7 @@ def lower(
         for step in rewriter.expand(op, GATES[op.name].amplitudes and op.parameters in nonlinear)
     ]
     basic = all(op.label in BASIS and not op.index for op in circuit.operations)
-    lowered = Circuit(circuit.qubits, steps if basic else _cancel(steps))
+    lowered = Circuit(circuit.qubits, steps if basic else cancel(steps))
     recipes = tuple(rewriter.derived)
     return Lowered(
         circuit if lowered == circuit else lowered,
@@ -146,9 +155,9 @@ def nonlinear_amplitudes(circuit: Circuit, flags: tuple[int, ...]) -> set[tuple[
     }
 
 
-def _cancel(steps: Iterable[Operation]) -> list[Operation]:
+def cancel(steps: Iterable[_Step]) -> list[_Step]:
     """Drop neighbouring pairs of one X, H or CX."""
-    kept: list[Operation] = []
+    kept: list[_Step] = []
     for step in steps:
         if step.name in ("X", "H") and kept and kept[-1] == step:
             kept.pop()

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import BASIS, Bindings, Circuit, Cost
-from qgt.errors import ConfigError, PluginError
+from qgt.errors import ConfigError
 from qgt.execution.measurements import Measurement
 from qgt.noise import Noise
-from qgt.options import Choice, split_choice, structure
-from qgt.registry import installed
+from qgt.options import Choice, instantiate, split_choice
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:
@@ -116,13 +115,7 @@ def make_backend(choice: Choice | Backend) -> tuple[str, Backend]:
     if isinstance(choice, Backend):
         return type(choice).__name__, choice
     name, options = split_choice(choice, "backend")
-    cls = installed().get("backend", name)
-    if not (isinstance(cls, type) and issubclass(cls, Backend)):
-        raise PluginError(f"The backend {name!r} is {cls!r}. Register a subclass of qgt.Backend.")
-    if options and not attrs.has(cls):
-        raise ConfigError(f"The backend {name!r} takes no options, but got {', '.join(options)}.")
-    backend: Any = structure(cls, options, "backend") if attrs.has(cls) else cls()
-    return name, backend
+    return name, instantiate("backend", name, Backend, options, "backend")
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,20 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import BASIS, Bindings, Circuit, lower
+from qgt.circuit import BASIS, Bindings, Circuit
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
-from qgt.execution.amplitude_shift import with_singular_gradients
 from qgt.execution.arguments import Inputs, bind
 from qgt.execution.backend import Backend, make_backend
 from qgt.execution.bill import Charge, open_bills
+from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked, own_gradients
 from qgt.execution.evaluation import Evaluator, result_type
 from qgt.execution.measurements import Measurement, Statevector
-from qgt.execution.shift import lower_to_shift, parameter_shift
 from qgt.noise import Noise, as_noise
 from qgt.options import Choice
-
-_SHIFTS: tuple[str, ...] = ("parameter-shift", "spsa")
-_EXACT = "exact"
 
 TRACER: contextvars.ContextVar[Callable[..., Tensor] | None] = contextvars.ContextVar(
     "tracer", default=None
@@ -152,7 +148,7 @@ class Runner:
     ) -> Tensor:
         if not bindings.rows:
             empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
-            return _linked(empty, bindings)
+            return linked(empty, bindings)
         wanted = torch.is_grad_enabled() and any(g.requires_grad for g in bindings.groups)
         gradient = self._method(self.gradient) if wanted else None  # A stage's shots may differ.
         random = self.shots or self._trajectories or gradient == "spsa"
@@ -169,14 +165,7 @@ class Runner:
         )
         if not wanted:
             return evaluate.extrapolated(circuit, measurement, bindings)
-        if gradient != _EXACT:
-            return _differentiable(evaluate, circuit, measurement, bindings)
-        with torch.no_grad():
-            sampled = evaluate.extrapolated(circuit, measurement, bindings)
-        method = (*self._own_gradients, *_SHIFTS)[0]
-        unbilled = attrs.evolve(evaluate, shots=None, gradient=method, bills=(), corrections={})
-        exact = _differentiable(unbilled, circuit, measurement, bindings)
-        return sampled + (exact - exact.detach())
+        return differentiable(evaluate, circuit, measurement, bindings)
 
     @property
     def _trajectories(self) -> bool:
@@ -184,8 +173,7 @@ class Runner:
 
     @property
     def _own_gradients(self) -> tuple[str, ...]:
-        can = self.backend.capabilities
-        return can.noisy_gradients if self.noise.on_gates else can.gradients
+        return own_gradients(self.backend.capabilities, self.noise)
 
     def _simulable(self, noise: Noise) -> Noise:
         can = self.backend.capabilities
@@ -202,14 +190,14 @@ class Runner:
 
     def _method(self, gradient: str | None) -> str:
         if self._trajectories:
-            methods, mode = _SHIFTS, " with trajectories"
+            methods, mode = SHIFTS, " with trajectories"
         elif self.shots is None:
-            methods = (*self._own_gradients, *_SHIFTS)
-            gradient = None if gradient == _EXACT else gradient
+            methods = (*self._own_gradients, *SHIFTS)
+            gradient = None if gradient == EXACT else gradient
             mode = " under noise" if self.noise.on_gates else ""
         else:
             simulator = bool(self.backend.capabilities.measurements)
-            methods, mode = (*_SHIFTS, *[_EXACT] * simulator), " with shots"
+            methods, mode = (*SHIFTS, *[EXACT] * simulator), " with shots"
         if gradient is not None and gradient not in methods:
             raise ConfigError(
                 f"Backend {self.name!r} has no gradient {gradient!r}{mode}. "
@@ -275,27 +263,6 @@ def run(
     """
     runner = Runner(backend, shots, seed, gradient, noise)
     return runner.run(circuit, measurement, inputs, weights, where)
-
-
-def _differentiable(
-    evaluate: Evaluator, circuit: Circuit, measurement: Measurement, bindings: Bindings
-) -> Tensor:
-    """Return the rows, with a backward pass by the evaluator's method."""
-    can, shifts = evaluate.backend.capabilities, evaluate.gradient in _SHIFTS
-    measure = parameter_shift if shifts else None
-    values = evaluate.extrapolated(circuit, measurement, bindings, measure)
-    if shifts or evaluate.noise.gate_by_gate:
-        lowered = lower_to_shift(evaluate, circuit)
-    else:
-        flags = measurement.flags if can.flags and not evaluate.noise else ()
-        lowered = lower(circuit, can.operations, flags)
-    values = with_singular_gradients(values, evaluate, circuit, measurement, bindings, lowered)
-    return values if values.requires_grad else _linked(values, bindings)
-
-
-def _linked(values: Tensor, bindings: Bindings) -> Tensor:
-    """Return values that no tensor affects, such that a backward pass gives those tensors zero."""
-    return values + sum(group.flatten()[:0].sum() for group in bindings.groups)
 
 
 def _whole(value: int | None, name: str, least: int) -> int | None:

@@ -1,12 +1,11 @@
 """Join encoded vectors into one longer vector, without measuring them."""
 
 import functools
-import itertools
 
 import attrs
 import torch
 
-from qgt.circuit import Circuit, Symbol, input_range, ops, select
+from qgt.circuit import Circuit, input_range, ops, select_items
 from qgt.model.encoded import Encoded
 
 
@@ -44,23 +43,7 @@ def concatenate(x: Encoded, dim: int) -> Encoded:
 
 @functools.lru_cache(maxsize=256)
 def _circuit(circuit: Circuit, count: int, steps: tuple[int, ...]) -> Circuit:
-    """Vector j reads each group of inputs from column j x its step on."""
-    moves = [
-        any(isinstance(p, Symbol) and steps[p.group] for p in op.parameters)
-        for op in circuit.operations
-    ]
-    moving = Circuit(circuit.qubits, itertools.compress(circuit.operations, moves))
-
-    def branch(j: int) -> Circuit:
-        def moved(s: Symbol) -> Symbol:
-            return attrs.evolve(s, index=s.index + j * steps[s.group]) if steps[s.group] else s
-
-        own = iter(moving.substitute(moved).operations)  # A shared matrix is not copied.
-        pairs = zip(circuit.operations, moves, strict=True)
-        return Circuit(circuit.qubits, [next(own) if move else op for op, move in pairs])
-
     index = range(circuit.qubits, circuit.qubits + max(1, (count - 1).bit_length()))
     spare = 2 ** len(index) - count
     load = ops.Prepare([*input_range(count, len(steps)), *[0.0] * spare], index)
-    branches = [*map(branch, range(count)), *[circuit] * spare]
-    return Circuit(index.stop, [load]).then(select(index, branches))
+    return Circuit(index.stop, [load]).then(select_items(index, circuit, count, steps))

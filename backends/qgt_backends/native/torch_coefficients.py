@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit import Bindings, Input, Parameter, Weight
+from qgt.circuit import Bindings, Input, Parameter, Weight, unit
 from qgt_backends.native.planner import Plan
 from qgt_backends.native.program import FIXED, GROW, MATRIX, MEAN, SCALE, SHRINK
 
@@ -32,7 +32,8 @@ def coefficients(plan: Plan, bindings: Bindings) -> list[Tensor]:
     found: dict[int, Tensor] = {}
     for family in _families(plan):
         values = bindings.gather(family.parameters).unflatten(-1, family.shape)
-        table = _units(values) if family.series is None else _products(values, family, plan)
+        is_state = family.series is None
+        table = unit(values).unsqueeze(-2) if is_state else _products(values, family, plan)
         flat = table.flatten(-4)
         rows = flat[None] if flat.ndim == 1 else bindings.flatten(flat)
         found.update(
@@ -48,13 +49,6 @@ def _shaped(table: Tensor, instruction: dict[str, int]) -> Tensor:
     if instruction["kind"] == GROW:
         return table[..., :1, :]
     return table.mT if instruction["kind"] == SHRINK else table
-
-
-def _units(values: Tensor) -> Tensor:
-    largest = values.detach().abs().amax(-1, keepdim=True)
-    first = torch.arange(values.shape[-1], device=values.device) == 0
-    scaled = torch.where(largest == 0, first, values / largest.masked_fill(largest == 0, 1))
-    return (scaled / scaled.square().sum(-1, keepdim=True).sqrt()).unsqueeze(-2)
 
 
 def _products(values: Tensor, family: _Family, plan: Plan) -> Tensor:

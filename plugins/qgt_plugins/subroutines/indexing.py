@@ -4,8 +4,8 @@ import functools
 
 from torch import Tensor
 
-from qgt import Circuit, Encoded, Input
-from qgt.circuit import Symbol, select
+from qgt import Circuit, Encoded
+from qgt.circuit import select_items
 
 
 def index_qubits(count: int) -> int:
@@ -27,14 +27,4 @@ def indexed(x: Encoded) -> tuple[Circuit, tuple[Tensor, ...]]:
 @functools.lru_cache(maxsize=64)
 def _circuit(circuit: Circuit, items: int, strides: tuple[int, ...]) -> Circuit:
     bits = index_qubits(items)
-    moved = circuit.on(range(bits, bits + circuit.qubits))
-
-    def branch(item: int) -> Circuit:
-        def shift(symbol: Symbol) -> Input:
-            column = symbol.index + item * strides[symbol.group]
-            return Input(column, symbol.group, scale=symbol.scale)
-
-        return moved.substitute(shift)
-
-    branches = [branch(item) for item in range(items)]
-    return select(range(bits), branches + branches[:1] * (2**bits - items))
+    return select_items(range(bits), circuit.on(range(bits, bits + circuit.qubits)), items, strides)

@@ -4,12 +4,8 @@ import abc
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from qgt.config import Config
-from qgt.errors import ConfigError, PluginError
-from qgt.options import structure
-from qgt.registry import installed
+from qgt.options import instantiate
 
 Results = Mapping[str, Any]
 """Numbers and short texts by name. Nested tables become dotted names, and lists are joined."""
@@ -28,13 +24,8 @@ class Measure(abc.ABC):
 
 def make_measure(name: str, options: Mapping[str, Any]) -> Measure:
     """Return the registered measure with these options."""
-    cls = installed().get("measure", name)
-    if not (isinstance(cls, type) and issubclass(cls, Measure)):
-        raise PluginError(f"The measure {name!r} is {cls!r}. Register a subclass of Measure.")
-    if options and not attrs.has(cls):
-        raise ConfigError(f"The measure {name!r} takes no options, but got {', '.join(options)}.")
-    measure: Any = structure(cls, options, "options") if attrs.has(cls) else cls()
-    return measure  # type: ignore[no-any-return]
+    measure: Measure = instantiate("measure", name, Measure, options, "options")
+    return measure
 
 
 def flatten(results: Results, prefix: str = "") -> dict[str, float | str]:
