@@ -15,6 +15,8 @@ from qgt.model.scores import Scores
 from qgt.noise import Noise
 from qgt.options import Choice
 
+_HIDDEN = 5000  # An entry this far below its row's highest, such as -1e4 or -1e9, is a mask too.
+
 
 def attention(
     query: Tensor,
@@ -107,7 +109,9 @@ def _as_mask(
         ) from None
     if mask.dtype == torch.bool:
         return visible & mask, None
-    visible = visible & ~mask.isneginf()
+    if mask.numel():
+        highest = mask.detach().masked_fill(~visible, -torch.inf).amax(-1, keepdim=True)
+        visible = visible & ~(mask.isneginf() | (highest - mask > _HIDDEN))
     bias = torch.where(visible, mask, 0).to(q)
     return visible, bias if bias.requires_grad or bias.any() else None
 

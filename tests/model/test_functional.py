@@ -122,3 +122,16 @@ def test_a_hugging_face_model_keeps_its_logits_and_its_text(family, padding):
     with qgt.Bill() as bill:
         assert_close(outputs(), theirs, atol=1e-4, rtol=0)
     assert list(bill.stages) == ["layer1.scorer", "layer2.scorer"]
+
+
+@pytest.mark.parametrize("low", [-1e4, -1e9, torch.finfo(torch.float32).min])
+def test_a_finite_mask_hides_keys_from_the_search_and_the_bill(low):
+    q, k, v = tensors(*[(16, 4)] * 3)
+    slots = {"scorer": "hadamard", "selector": {"name": "grover", "emulate": True}}
+    with qgt.Bill() as bill:
+        masked = qgt.attention(q, k, v, torch.full((16, 16), low).triu(1), **slots)
+    assert bill.stages["scorer"].circuits == 16 * 17 // 2
+    assert_close(masked, qgt.attention(q, k, v, is_causal=True, **slots))
+    everywhere = torch.full((16, 16), low).double()
+    theirs = scaled_dot_product_attention(q, k, v, everywhere)
+    assert_close(qgt.attention(q, k, v, everywhere), theirs, atol=1e-6, rtol=0)

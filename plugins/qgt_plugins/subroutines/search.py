@@ -135,7 +135,7 @@ def _engine(
     if options.emulate and runner.noise:
         raise ConfigError(
             "An emulated search has no noise. Run its circuits with the selector's emulate = false "
-            "(--set model.selector.emulate=false), or select classically (--set model.selector=topk)."
+            "(--set model.selector.emulate=false), or take the twin (--set model.selector=topk)."
         )
     runner = copy.copy(runner)
     runner.shots = runner.shots and 1  # Each circuit is there to name one key.
