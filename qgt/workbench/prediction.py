@@ -21,7 +21,7 @@ from qgt.workbench.rehearsal import rehearse
 from qgt.workbench.runs import Run
 from qgt.workbench.scoring import batches
 
-__all__ = ["predict"]
+__all__ = ["encode_one", "predict"]
 
 _NEXT_TOKENS = 5
 
@@ -53,6 +53,13 @@ def predict(run: Run, inputs: Sequence[str] | Path, monitor: Monitor = SILENT) -
         ranked = {names[place]: chance for place, chance in zip(order, row, strict=True)}
         predictions.append(_origin(rows, at) | {"label": names[order[0]], "probabilities": ranked})
     return {"predictions": predictions, "bill": bill.as_dict(), "emulated": emulated(run.model)}
+
+
+def encode_one(text: str, vocabulary: Vocabulary, context: int) -> Tensor:
+    """Return what a model takes for a text, the path of an image or a row of numbers."""
+    if vocabulary.codes or vocabulary.scaling:
+        return reading.encode(_given(vocabulary, [text]), vocabulary, context)[0][0]
+    return vocabulary.encode(text)
 
 
 def _read(run: Run, path: Path) -> Rows:

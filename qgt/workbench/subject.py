@@ -15,6 +15,7 @@ from qgt.model import Transformer
 from qgt.registry import installed
 from qgt.workbench.building import build_model, resolve
 from qgt.workbench.data import load_splits
+from qgt.workbench.prediction import encode_one
 from qgt.workbench.runs import open_run, read_manifest, saved_config
 from qgt.workbench.tracing import Trace, trace
 
@@ -68,7 +69,9 @@ def open_subject(
             torch.manual_seed(config.train.seed)
             model = build_model(config, vocabulary)
         torch.manual_seed(config.train.seed)
-        ids = model.random_inputs(1)[0] if prompt is None else vocabulary.encode(prompt)
+        ids = model.random_inputs(1)[0]
+    if prompt is not None:
+        ids = encode_one(prompt, vocabulary, model.context)
     if not len(ids):
         raise ConfigError("The prompt has no tokens. Give some, or leave --prompt out.")
     return Subject(config, vocabulary, model, ids[None])

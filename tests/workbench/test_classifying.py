@@ -11,6 +11,7 @@ from qgt.config import DataConfig, read_config
 from qgt.dataset import DataError
 from qgt.workbench.data import load_splits
 from qgt.workbench.reading import from_torch
+from qgt.workbench.subject import open_subject
 
 BRIEF = ["--out", "run", "--set", "train.steps=80", "--set", "train.lr=0.02"]
 LABELS = ["$\\bad$", "[red]=1+1"]
@@ -142,3 +143,12 @@ def test_a_language_model_predicts_and_reports_its_copying(cli, rhyme):
     assert (result["copied"]["share"], result["copied"]["copied_lines"]) == (1, 1)
     assert result["bleu"]["score"] > 90 > result["bleu"]["floor"]
     assert "100.0% of the tokens" in cli(*asked, "--copied", "--bleu").err
+
+
+def test_a_prompt_is_read_as_predict_reads_it(cli):
+    np.savez("rows.npz", x=np.random.default_rng(0).normal(size=(20, 3)), y=np.arange(20) % 2)
+    cli("train", "--data", "rows.npz", "--out", "run", "--set", "train.steps=1")
+    opened = open_subject("run", prompt="1,2,3")
+    (answer,) = cli.json("predict", "run", "1,2,3")["predictions"]
+    chance = opened.model(opened.ids).softmax(-1).max().item()
+    assert chance == pytest.approx(answer["probabilities"][answer["label"]])

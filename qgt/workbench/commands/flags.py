@@ -29,7 +29,7 @@ Source = Annotated[
 ]
 Prompt = Annotated[
     str | None,
-    typer.Option(metavar="TEXT", help="The sequence. By default, seeded random tokens."),
+    typer.Option(metavar="TEXT", help="A text, image file or row. By default, random tokens."),
 ]
 Stage = Annotated[
     str | None, typer.Option(metavar="NAME", help="A stage of the bill, such as layer1.ffn or ffn.")
