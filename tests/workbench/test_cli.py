@@ -136,3 +136,12 @@ def test_json_has_no_nan_and_a_header_is_no_markup(capsys):
     assert json.loads(capsys.readouterr().out) == {"a": [None, None, 0.1]}
     terminal.show_table(["[/x]", "mass[layer]\x1b"], [], numbers=True)
     assert capsys.readouterr().out.split()[:2] == ["[/x]", "mass[layer]\\x1b"]
+
+
+def test_a_text_and_a_report_name_their_short_cuts(cli, rhyme):
+    settings = ["model.selector={name='grover',emulate=true}", "model.context=4", "train.steps=1"]
+    flags = [word for key in (*settings, "backend.gradient=exact") for word in ("--set", key)]
+    cli("train", "--data", rhyme, "--shots", 5, "--out", "run", *flags)
+    assert "selector:grover" in cli("generate", "run", "--length", 1).err
+    cli("report", "run")
+    assert "Simulator only" in Path("run/report.html").read_text()

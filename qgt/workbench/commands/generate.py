@@ -65,6 +65,8 @@ def generate(
         terminal.show_json({"prompt": prompt, **result, **costs})
         return
     terminal.show(result["text"])
+    if stand_ins := emulated(opened.model):
+        terminal.say(f"Emulated in closed form: {', '.join(stand_ins)}.")
     if found := result.get("copied"):
         terminal.say(
             f"Copied from the training text: {found['share']:.1%} of the tokens, in runs of "

@@ -62,12 +62,17 @@ def _card(run: Run, result: Mapping[str, Any]) -> Table:
     task = f"sorting inputs into {', '.join(classes)}" if classes else "predicting the next token"
     sizes = ", ".join(f"{count:,} {name}" for name, count in result["examples"].items())
     counts = " and ".join(f"{count:,} {kind}" for kind, count in result["parameters"].items())
-    mode = ("with shots" if bill["shots"] else "exactly") + (" and noise" if bill["noise"] else "")
+    mode = ("with shots" if bill["shots"] else "exactly") + (
+        " under noise" if bill["noise"] else ""
+    )
+    if run.config.noise.trajectories:
+        mode += f", sampled in {run.config.noise.trajectories:,} trajectories,"
     limits = [
         f"It sees {model.context} tokens at a time, and inherits the biases of its data.",
         "It was tested on one split with one seed; qgt compare sets it against classical models.",
         f"Its circuits ran {mode} on {', '.join(bill['backends'])}." if bill["circuits"] else "",
         f"Emulated in closed form: {', '.join(result['emulated'])}." if result["emulated"] else "",
+        "Simulator only: its gradients were exact and not billed." * bill["simulator_only"],
         "No quantum advantage is claimed.",
     ]
     rows: list[list[Cell]] = [
@@ -99,7 +104,7 @@ def _attention(run: Run) -> Block:
     if example.is_floating_point():
         tokens = [str(place + 1) for place in range(len(example))]
     else:
-        example = example[example != (run.vocabulary.padding_id or -1)]
+        example = example[[token != run.vocabulary.padding_id for token in example.tolist()]]
         tokens = [repr(run.vocabulary.tokens[token])[1:-1] for token in example.tolist()]
     if not tokens or not (maps := _weights(run.model, example)):
         return "This model gives no attention map."

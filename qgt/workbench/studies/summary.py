@@ -166,6 +166,8 @@ def caveats(stored: Stored) -> list[str]:
         notes.append(f"{failed} of {stored.planned} runs failed, and are in no mean.")
     if emulated := {row.results.get("emulated", "") for row in stored.rows} - {""}:
         notes.append(f"Emulated in closed form, in some runs: {'; '.join(sorted(emulated))}.")
+    if any(row.results.get("bill.simulator_only") for row in stored.rows):
+        notes.append("Simulator only: in some runs, gradients were exact and not billed.")
     return notes
 
 
