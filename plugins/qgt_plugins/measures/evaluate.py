@@ -39,7 +39,8 @@ class Evaluate(Measure):
         }
         result = evaluate(folder, overrides, repeats=1)
         del result["bill"]["stages"]
-        fidelities = [stage["fidelity"] or 0 for stage in (result["fidelity"] or {}).values()]
+        stages = (result["fidelity"] or {}).values()
+        fidelities = [stage["fidelity"] for stage in stages if stage["fidelity"] is not None]
         return {
             **{key: result[key] for key in ("test", "bill", "emulated")},
             "fidelity": statistics.fmean(fidelities or [1]),
