@@ -133,3 +133,7 @@ def test_draw(cli, sample):
     assert ".svg" in cli.error("draw", "--out", "config.toml")
     assert "from 1 to 1" in cli.error("draw", "--circuit", 2)
     assert "--lowered" in cli.error("draw", "qla", "--stage", "ffn", "--lowered", "--out", "a.png")
+
+
+def test_a_drawing_as_json(cli):
+    assert cli.json("draw") == {"text": cli("draw").out.removesuffix("\n"), "picture": None}

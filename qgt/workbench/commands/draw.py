@@ -24,10 +24,15 @@ def draw(
         Path | None, typer.Option(metavar="FILE", help="Save a .png, .svg or .pdf picture.")
     ] = None,
     settings: flags.Settings = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Show a stage's circuit as text or as a picture."""
     from qgt.workbench.diagrams import diagram
     from qgt.workbench.subject import open_subject
 
     subject = open_subject(source, flags.overrides(settings, None, None))
-    terminal.show(diagram(subject, stage, circuit, lowered=lowered, out=out))
+    text = diagram(subject, stage, circuit, lowered=lowered, out=out)
+    if as_json:
+        terminal.show_json({"text": text, "picture": out and str(out)})
+    else:
+        terminal.show(text)
