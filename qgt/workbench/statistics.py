@@ -68,7 +68,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 def difference(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> Difference:
     """Return first minus second, pair by pair, as one of that many `comparisons`."""
     gaps = np.subtract(first, second)
-    mean = float(gaps.mean())
+    mean = round(float(gaps.mean()), 14)  # So that rounding errors show as no difference.
     if len(gaps) < 2:
         return Difference(Estimate(mean, math.nan, math.nan), math.nan, math.nan)
     if np.ptp(gaps) <= 1e-12 * abs(mean):  # No spread, so t is 0 or infinite.

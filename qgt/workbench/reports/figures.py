@@ -91,6 +91,9 @@ def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
         axes.set_yticks(range(len(xs)), map(str, xs))
         axes.set(xlabel=measure, ylim=(len(xs) - 0.5, -0.5), xscale=_scale(heights, 50))
         measured = axes.xaxis
+    measured.get_major_locator().set_params(
+        **{"numticks" if _scale(heights, 50) == "log" else "nbins": 4}
+    )
     measured.set_major_formatter(lambda value, _: number(round(value, 12)))
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
