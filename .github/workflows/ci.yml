@@ -1,0 +1,35 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - name: Take the CPU build of torch
+        # PyPI's build brings several GB of CUDA into each of tox's environments. pip prefers this
+        # wheel for its "+cpu" version, and takes every other package from PyPI alone.
+        run: |
+          pip download -c constraints.txt --no-deps --dest "$RUNNER_TEMP/wheels" \
+            --index-url https://download.pytorch.org/whl/cpu torch
+          echo "PIP_FIND_LINKS=$RUNNER_TEMP/wheels" >> "$GITHUB_ENV"
+      - run: make test
