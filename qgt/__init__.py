@@ -1,11 +1,12 @@
 """Hybrid quantum-classical Transformers that run real circuits and say what they cost.
 
 Names are imported on first use, so that `import qgt` is quick. Plugin authors find the rest in
-`qgt.circuit`, `qgt.execution` and `qgt.model`.
+`qgt.circuit`, `qgt.execution`, `qgt.model` and the other modules that have an `__all__`.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from qgt.lazy import lazy_names
 
 if TYPE_CHECKING:
     from qgt.circuit import Circuit, Input, Weight, ops
@@ -53,13 +54,4 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            value = globals()[name] = getattr(importlib.import_module(module), name)
-            return value
-    raise AttributeError(f"module 'qgt' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -5,8 +5,6 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-__all__ = ["START", "learn", "segment"]
-
 START = "\u2581"
 """Stands before the first piece of a word."""
 

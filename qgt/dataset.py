@@ -8,18 +8,9 @@ from torch import Tensor
 
 from qgt.config import DataConfig
 from qgt.errors import DataError
-from qgt.vocabulary import Vocabulary, tokenize
+from qgt.vocabulary import Vocabulary
 
-__all__ = [
-    "IGNORED",
-    "DataError",
-    "Dataset",
-    "Examples",
-    "Score",
-    "Splits",
-    "Vocabulary",
-    "tokenize",
-]
+__all__ = ["IGNORED", "Dataset", "Examples", "Score", "Splits", "Vocabulary"]
 
 IGNORED = -100
 """A target that counts in no loss and no score, as in torch's cross-entropy."""

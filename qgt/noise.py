@@ -9,8 +9,6 @@ import attrs
 from qgt.errors import ConfigError
 from qgt.options import convert, structure, within
 
-__all__ = ["Noise", "as_noise"]
-
 Rates = float | tuple[float, ...]
 Mitigation = Literal["none", "readout", "zne", "readout+zne"]
 

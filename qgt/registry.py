@@ -12,7 +12,7 @@ import pluggy
 
 from qgt.errors import ConfigError, PluginError, QgtError, suggest
 
-__all__ = ["COMPONENT_SLOTS", "SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
+__all__ = ["COMPONENT_SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
 
 COMPONENT_SLOTS = ("loader", "projection", "scorer", "selector", "combiner", "ffn", "mixer")
 SLOTS = (*COMPONENT_SLOTS, "backend", "dataset", "preset", "measure", "study")

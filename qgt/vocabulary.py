@@ -15,8 +15,6 @@ from torch import Tensor
 from qgt import bpe
 from qgt.errors import DataError
 
-__all__ = ["PAD", "UNKNOWN", "Scaling", "Vocabulary", "tokenize"]
-
 Tokenizer = Literal["char", "word", "bpe"]
 
 UNKNOWN = "<unk>"

@@ -1,7 +1,6 @@
 """`python -m qgt_conformance`, which `qgt conformance` starts."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qgt.config import parse_overrides
-from qgt.errors import ConfigError, QgtError
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
+from qgt.config.overrides import parse_overrides
+from qgt.errors import ConfigError
+from qgt.workbench.commands import flags, terminal
 from qgt_conformance.report import Report, junit
 
 if TYPE_CHECKING:
@@ -107,13 +105,7 @@ def _show(reports: Sequence[Report]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the suite and exit: with 0, with 1 if a check fails, or with 2 after a mistake."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    try:
-        with terminal.messages():
-            _app(arguments, prog_name="qgt conformance")
-    except (QgtError, OSError) as error:
-        terminal.say(f"Error: {error}", "red")
-        sys.exit(2)
+    terminal.run(_app, arguments, "qgt conformance")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ from qgt.circuit import GATES, Circuit, Input, Operation, Parameter, Weight, ops
 from qgt.execution import Expectations, Measurement, Probabilities, Statevector
 from qgt_conformance.oracle import Array
 
-__all__ = ["REAL_GATES", "random_circuit", "random_measurement", "random_values", "scrambler"]
-
 REAL_GATES = ("X", "Z", "H", "RY", "SWAP", "Prepare", "Unprepare")
 """The gates whose matrices are real."""
 

@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike
 from qgt import Circuit, Expectations, Noise, Probabilities, ops
 from qgt_conformance.oracle import Array, unitary
 
-__all__ = ["density_matrix", "noisy_measure"]
-
 _PAULIS = [np.eye(2), np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])]
 
 

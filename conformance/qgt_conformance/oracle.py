@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 from qgt.circuit import Circuit, Input, Operation, Parameter, Weight
 from qgt.execution import Expectations, Measurement, Statevector
 
-__all__ = ["Array", "gradients", "measure", "state", "unitary"]
-
 Array = NDArray[Any]
 
 _PAULIS: dict[str, Array] = {

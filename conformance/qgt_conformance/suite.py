@@ -22,8 +22,6 @@ from qgt_conformance.component_subject import ComponentSubject
 from qgt_conformance.report import Report, Result, Status
 from qgt_conformance.verdicts import Failure, Unsupported
 
-__all__ = ["Report", "check_backend", "check_component"]
-
 Check = Callable[[Any], None]
 Subject = BackendSubject | ComponentSubject
 

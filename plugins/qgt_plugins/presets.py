@@ -2,8 +2,6 @@
 
 from typing import Any
 
-__all__ = ["PRESETS"]
-
 
 def _hybrid(d_model: int, heads: int, layers: int, qubits: int) -> dict[str, Any]:
     return {

@@ -1,1 +1,62 @@
-"""Reading data, training, run folders and the command line. The core never imports this."""
+"""Training, evaluating and reading data from Python, and what measures and data sets build on.
+
+Names are imported on first use, so that the command line starts quickly. The modules below this
+package are internal, and the core never imports them.
+"""
+
+from typing import TYPE_CHECKING
+
+from qgt.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from qgt.workbench.building import build_model
+    from qgt.workbench.data import load_splits
+    from qgt.workbench.evaluation.metrics import bigram, confusion, macro_f1
+    from qgt.workbench.experiment import evaluate, train
+    from qgt.workbench.monitor import Monitor
+    from qgt.workbench.reading.arrays import dataset_from_torch
+    from qgt.workbench.reading.images import read_cifar
+    from qgt.workbench.reading.rows import Rows, read_text
+    from qgt.workbench.reading.sources import split_files
+    from qgt.workbench.reading.splitting import make_splits, stratified
+    from qgt.workbench.runs import Run, open_run
+    from qgt.workbench.studies.measures import Measure, Results
+
+__all__ = [
+    "Measure",
+    "Monitor",
+    "Results",
+    "Rows",
+    "Run",
+    "bigram",
+    "build_model",
+    "confusion",
+    "dataset_from_torch",
+    "evaluate",
+    "load_splits",
+    "macro_f1",
+    "make_splits",
+    "open_run",
+    "read_cifar",
+    "read_text",
+    "split_files",
+    "stratified",
+    "train",
+]
+
+_HOMES = {
+    "qgt.workbench.building": ("build_model",),
+    "qgt.workbench.data": ("load_splits",),
+    "qgt.workbench.evaluation.metrics": ("bigram", "confusion", "macro_f1"),
+    "qgt.workbench.experiment": ("evaluate", "train"),
+    "qgt.workbench.monitor": ("Monitor",),
+    "qgt.workbench.reading.arrays": ("dataset_from_torch",),
+    "qgt.workbench.reading.images": ("read_cifar",),
+    "qgt.workbench.reading.rows": ("Rows", "read_text"),
+    "qgt.workbench.reading.sources": ("split_files",),
+    "qgt.workbench.reading.splitting": ("make_splits", "stratified"),
+    "qgt.workbench.runs": ("Run", "open_run"),
+    "qgt.workbench.studies.measures": ("Measure", "Results"),
+}
+
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

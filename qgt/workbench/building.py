@@ -12,8 +12,6 @@ from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.data import settle
 from qgt.workbench.shots import plan_shots, shared_runner
 
-__all__ = ["build_model", "resolve", "share_shots", "simulated_copy"]
-
 
 def resolve(config: Config) -> Config:
     """Return the config with every default written out, so that later defaults cannot alter it."""

@@ -1,15 +1,12 @@
 """The `qgt` command. Each subcommand is a module of `commands` that imports torch only when run."""
 
-import os
-import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Annotated
 
 import typer
 
-from qgt.errors import QgtError
-from qgt.workbench import terminal
+from qgt.workbench.commands import terminal
 from qgt.workbench.commands.compare import compare
 from qgt.workbench.commands.conformance import PASS_ARGUMENTS_ON, conformance
 from qgt.workbench.commands.draw import draw
@@ -23,8 +20,6 @@ from qgt.workbench.commands.report import report
 from qgt.workbench.commands.resources import resources
 from qgt.workbench.commands.study import study
 from qgt.workbench.commands.train import train
-
-__all__ = ["main"]
 
 _app = typer.Typer(
     add_completion=False,
@@ -65,12 +60,4 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 after a mistake that the user can mend."""
-    # Read when torch loads. Its threads otherwise spin while they wait, and two runs that share
-    # cores then slow each other down some 70 times.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    try:
-        with terminal.messages():
-            _app(arguments, prog_name="qgt")
-    except (QgtError, OSError) as error:
-        terminal.say(f"Error: {error}", "red")
-        sys.exit(2)
+    terminal.run(_app, arguments, "qgt")

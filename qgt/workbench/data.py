@@ -2,17 +2,18 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from qgt.config import Config, DataConfig
-from qgt.dataset import IGNORED, DataError, Dataset, Examples, Splits, Vocabulary
-from qgt.errors import ConfigError, suggest
-from qgt.options import structure
+from qgt.dataset import IGNORED, Dataset, Examples, Splits, Vocabulary
+from qgt.errors import ConfigError, DataError, suggest
+from qgt.options import instantiate
 from qgt.registry import installed
-from qgt.workbench import reading
-
-__all__ = ["file_examples", "fingerprint", "is_named", "load_splits", "resolve_data", "settle"]
+from qgt.workbench.reading.encoding import fitting_context, make_examples
+from qgt.workbench.reading.sources import read, read_parts
+from qgt.workbench.reading.splitting import make_splits, settled
 
 
 def is_named(config: DataConfig) -> bool:
@@ -23,7 +24,8 @@ def is_named(config: DataConfig) -> bool:
 def resolve_data(config: DataConfig) -> DataConfig:
     """Return the section with absolute paths, and a data set's default options filled in."""
     if is_named(config):
-        options = attrs.asdict(_dataset(config))  # type: ignore[arg-type]
+        dataset: Any = _dataset(config)
+        options = attrs.asdict(dataset) if attrs.has(type(dataset)) else {}
         if isinstance(path := options.get("path"), str) and path:
             options["path"] = _absolute(path)
         return attrs.evolve(config, options=options)
@@ -49,9 +51,9 @@ def settle(config: Config) -> Config:
     if is_named(data):
         context = context or _dataset(data).default_context()
     elif None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
-        rows = reading.read_parts(data)["train"]
-        data = reading.settled(data, rows)
-        context = context or reading.fitting_context(rows, data)
+        rows = read_parts(data)["train"]
+        data = settled(data, rows)
+        context = context or fitting_context(rows, data)
     return attrs.evolve(config, data=data, model=attrs.evolve(config.model, context=context))
 
 
@@ -63,7 +65,7 @@ def load_splits(config: Config, vocabulary: Vocabulary | None = None) -> Splits:
     if is_named(data):
         splits = _dataset(data).load(data, context, seed)
     else:
-        splits = reading.make_splits(reading.read_parts(data), data, context, seed, vocabulary)
+        splits = make_splits(read_parts(data), data, context, seed, vocabulary)
     if vocabulary is not None and vocabulary != splits.vocabulary:
         raise DataError(
             f"The data set {data.source!r} has another vocabulary than this run. "
@@ -80,8 +82,8 @@ def file_examples(config: Config, vocabulary: Vocabulary) -> tuple[Examples, tup
     task = "classify" if vocabulary.classes else "language"
     config = settle(config.updated({"data": {"task": task}}))
     assert config.model.context is not None
-    rows = reading.read(Path(config.data.source), config.data, part="test")
-    examples, notes = reading.make_examples(rows, vocabulary, config.model.context)
+    rows = read(Path(config.data.source), config.data, part="test")
+    examples, notes = make_examples(rows, vocabulary, config.model.context)
     return examples, (*rows.notes, *notes)
 
 
@@ -101,8 +103,8 @@ def _counted(splits: Splits) -> Vocabulary:
 
 
 def _dataset(config: DataConfig) -> Dataset:
-    kind: type[Dataset] = installed().get("dataset", config.source)
-    return structure(kind, config.options, "data.options")
+    data: Dataset = instantiate("dataset", config.source, Dataset, config.options, "data.options")
+    return data
 
 
 def _absolute(path: str) -> str:

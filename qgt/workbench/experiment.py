@@ -10,25 +10,24 @@ import torch
 
 from qgt.config import Config
 from qgt.dataset import Examples, Score, Splits
+from qgt.errors import RunError
 from qgt.execution import Bill
 from qgt.model import Transformer, emulated, quantum_parameters
 from qgt.workbench.building import build_model, resolve, share_shots
-from qgt.workbench.checkpoints import Keeper, read_checkpoint
 from qgt.workbench.data import file_examples, fingerprint, is_named, load_splits, resolve_data
-from qgt.workbench.folders import RunError, claim
-from qgt.workbench.gradients import pool
-from qgt.workbench.metrics import details
+from qgt.workbench.evaluation.metrics import details
+from qgt.workbench.evaluation.robustness import examine
+from qgt.workbench.evaluation.scoring import score
+from qgt.workbench.folders import claim
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.plots import class_plots, loss_plot
 from qgt.workbench.rehearsal import rehearse
-from qgt.workbench.resuming import Ledger, finished_result
-from qgt.workbench.robustness import examine
+from qgt.workbench.reports.plots import class_plots, loss_plot
 from qgt.workbench.runs import Run, open_run, save_run
-from qgt.workbench.scoring import score
 from qgt.workbench.shots import shared_runner
-from qgt.workbench.training import ShotPlan, fit
-
-__all__ = ["evaluate", "train"]
+from qgt.workbench.training.checkpoints import Keeper, read_checkpoint
+from qgt.workbench.training.gradients import pool
+from qgt.workbench.training.loop import ShotPlan, fit
+from qgt.workbench.training.resuming import Ledger, finished_result
 
 
 def train(

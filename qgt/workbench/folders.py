@@ -11,18 +11,6 @@ import safetensors
 
 from qgt.errors import RunError
 
-__all__ = [
-    "CHECKPOINT",
-    "MANIFEST",
-    "REPORT",
-    "RunError",
-    "claim",
-    "reading",
-    "remove_report",
-    "unfinished",
-    "write",
-]
-
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 REPORT = "report.html"

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from qgt.registry import installed
 
-__all__ = ["hardware", "versions"]
-
 _PACKAGES = {"qgt", "numba", "numpy", "safetensors", "torch"}
 
 

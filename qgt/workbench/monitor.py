@@ -1,7 +1,5 @@
 """How long work tells its caller where it stands."""
 
-__all__ = ["SILENT", "Monitor"]
-
 
 class Monitor:
     """Hears progress and ignores it. A subclass shows it."""

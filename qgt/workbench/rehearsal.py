@@ -14,8 +14,6 @@ from qgt.workbench.building import build_model
 from qgt.workbench.monitor import Monitor
 from qgt.workbench.runs import Run
 
-__all__ = ["rehearse"]
-
 _ENOUGH_CIRCUITS = 10**6  # A rehearsal that is over budget stops here.
 
 

@@ -9,29 +9,18 @@ import attrs
 import safetensors.torch
 import torch
 
-from qgt.config import Config, read_toml, without_budget
+from qgt.config import Config
+from qgt.config.files import read_toml
+from qgt.config.tables import without_budget
 from qgt.dataset import Vocabulary
-from qgt.errors import ConfigError
+from qgt.errors import ConfigError, RunError
 from qgt.model import Transformer
 from qgt.options import structure
 from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.building import build_model, share_shots
-from qgt.workbench.checkpoints import resume_command
-from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading, remove_report, write
+from qgt.workbench.folders import CHECKPOINT, MANIFEST, reading, remove_report, write
 from qgt.workbench.machine import hardware, versions
-
-__all__ = [
-    "FORMAT",
-    "Run",
-    "RunError",
-    "load",
-    "open_run",
-    "plugins",
-    "read_manifest",
-    "require_plugins",
-    "save_run",
-    "saved_config",
-]
+from qgt.workbench.training.checkpoints import resume_command
 
 FORMAT = 1
 

@@ -7,8 +7,6 @@ from pathlib import Path
 from qgt.errors import ConfigError, suggest
 from qgt.registry import COMPONENT_SLOTS, installed
 
-__all__ = ["conformance_command", "write_plugin"]
-
 _SLOTS = (*COMPONENT_SLOTS, "backend")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
 _LONGEST = 64

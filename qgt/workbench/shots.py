@@ -13,9 +13,7 @@ from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Bill, Runner
 from qgt.execution.runner import TRACER
 from qgt.model import Block, Transformer
-from qgt.workbench.tracing import Trace
-
-__all__ = ["divide", "plan_shots", "shared_runner"]
+from qgt.workbench.costing.tracing import Trace
 
 _PILOT_TOKENS = 2048  # A few inputs cause most of the divergence, so fewer give a poor estimate.
 _MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.

@@ -7,8 +7,6 @@ import attrs
 import numpy as np
 from scipy import stats
 
-__all__ = ["Difference", "Estimate", "difference", "estimate", "exponent", "number"]
-
 
 @attrs.frozen
 class Estimate:

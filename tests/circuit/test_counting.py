@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qgt import Circuit, Input, Weight, ops
-from qgt.circuit import GATES, Cost, Operation, count, count_angles, lower
+from qgt.circuit import GATES, Cost, Operation, count, lower
+from qgt.circuit.counting import count_angles
 
 
 def written_out(circuit):

@@ -10,8 +10,8 @@ from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Site
 from qgt.workbench.comparison.rivals import CONTROL, TWIN, rivals
-from qgt.workbench.costs import shots_needed
-from qgt.workbench.tracing import trace
+from qgt.workbench.costing.costs import shots_needed
+from qgt.workbench.costing.tracing import trace
 
 PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
 

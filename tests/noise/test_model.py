@@ -8,7 +8,8 @@ import torch
 import qgt
 from qgt import Circuit, Expectations, Noise, ops
 from qgt.circuit import count, lower
-from qgt.config import parse_overrides, read_config
+from qgt.config import read_config
+from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Backend, Capabilities, Runner
 from qgt_conformance.reference import OracleBackend

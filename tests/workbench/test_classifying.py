@@ -8,10 +8,10 @@ from PIL import Image
 
 import qgt
 from qgt.config import DataConfig, read_config
-from qgt.dataset import DataError
+from qgt.errors import DataError
+from qgt.workbench.costing.subject import open_subject
 from qgt.workbench.data import load_splits
-from qgt.workbench.reading import from_torch
-from qgt.workbench.subject import open_subject
+from qgt.workbench.reading.arrays import dataset_from_torch
 
 BRIEF = ["--out", "run", "--set", "train.steps=80", "--set", "train.lr=0.02"]
 LABELS = ["$\\bad$", "[red]=1+1"]
@@ -125,12 +125,12 @@ def test_unusable_arrays_are_explained(arrays, message):
 
 def test_torch_data_sets():
     pairs = torch.utils.data.TensorDataset(torch.randn(40, 5, 3), torch.arange(40) % 2)
-    source = from_torch(pairs, test=torch.utils.data.Subset(pairs, [0, 1, 3]))()
+    source = dataset_from_torch(pairs, test=torch.utils.data.Subset(pairs, [0, 1, 3]))()
     splits = source.load(DataConfig(), source.default_context(), 0)
     assert (splits.train.inputs.shape, splits.test.targets.tolist()) == ((36, 5, 3), [0, 1, 1])
-    images = from_torch([(torch.rand(3, 20, 20), i % 2) for i in range(20)])()
+    images = dataset_from_torch([(torch.rand(3, 20, 20), i % 2) for i in range(20)])()
     assert images.load(DataConfig(), images.default_context(), 0).train.inputs.shape == (16, 16)
-    texts = from_torch([("so good", "yes"), ("bad", "no")] * 10)().load(DataConfig(), 8, 0)
+    texts = dataset_from_torch([("so good", "yes"), ("bad", "no")] * 10)().load(DataConfig(), 8, 0)
     assert texts.vocabulary.classes == ("no", "yes")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qgt.registry import Registry
-from qgt.workbench import terminal
+from qgt.workbench.commands import terminal
 
 BRIEF = ["--set", "train.steps=400", "--set", "train.lr=0.02"]
 

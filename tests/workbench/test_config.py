@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from qgt.config import TrainConfig, parse_overrides, read_config
+from qgt.config import TrainConfig, read_config
+from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError
 from qgt.workbench.building import resolve
 

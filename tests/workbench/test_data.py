@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qgt.config import Config, DataConfig, ModelConfig
-from qgt.dataset import DataError, Vocabulary, tokenize
+from qgt.dataset import Vocabulary
+from qgt.errors import DataError
+from qgt.vocabulary import tokenize
 from qgt.workbench.data import load_splits
 from qgt_plugins.datasets.markov import Markov
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from qgt.config import DataConfig, read_config
-from qgt.dataset import IGNORED, DataError
-from qgt.errors import ConfigError
+from qgt.dataset import IGNORED
+from qgt.errors import ConfigError, DataError
 from qgt.workbench.data import load_splits
-from qgt.workbench.reading import read_cifar
+from qgt.workbench.reading.images import read_cifar
 from qgt_plugins.datasets.entanglement import Entanglement
 
 

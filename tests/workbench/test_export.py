@@ -16,9 +16,9 @@ import qgt
 from qgt import Circuit, ops
 from qgt.circuit import Bindings
 from qgt.circuit.qasm import qasm_programs
-from qgt.config import parse_overrides
+from qgt.config.overrides import parse_overrides
 from qgt.model import read
-from qgt.workbench.subject import open_subject
+from qgt.workbench.costing.subject import open_subject
 from qgt_conformance import oracle
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "replay_export.py"

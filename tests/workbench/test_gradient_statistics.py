@@ -9,8 +9,8 @@ import qgt
 from qgt.config import TrainConfig, read_config
 from qgt.workbench.building import build_model
 from qgt.workbench.data import load_splits
-from qgt.workbench.gradients import Gauge, parameter_groups, pool
-from qgt.workbench.training import fit
+from qgt.workbench.training.gradients import Gauge, parameter_groups, pool
+from qgt.workbench.training.loop import fit
 
 SIZES = {"train": 2, "valid": 2, "test": 2}
 

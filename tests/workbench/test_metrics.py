@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from qgt.dataset import IGNORED, Examples, Score, Splits, Vocabulary
-from qgt.workbench import metrics
-from qgt.workbench.generation import Sampling, bleu, copying
-from qgt.workbench.scoring import score
+from qgt.workbench.evaluation import metrics
+from qgt.workbench.evaluation.generation import Sampling, bleu, copying
+from qgt.workbench.evaluation.scoring import score
 
 LETTERS = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz\n"), "char")
 

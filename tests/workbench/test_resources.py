@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import qgt
-from qgt.config import parse_overrides
-from qgt.workbench import tracing
+from qgt.config.overrides import parse_overrides
 from qgt.workbench.building import build_model
-from qgt.workbench.resources import resources
-from qgt.workbench.subject import open_subject
+from qgt.workbench.costing import tracing
+from qgt.workbench.costing.resources import resources
+from qgt.workbench.costing.subject import open_subject
 
 SMALL = ["model.d_model=4", "model.heads=1", "model.context=4"]
 PQC = ["model.loader=angle", "model.projection=ansatz", "model.scorer=fidelity"]

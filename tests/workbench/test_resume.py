@@ -12,13 +12,15 @@ import pytest
 import safetensors.torch
 import torch
 
-from qgt.config import parse_overrides, read_config
+from qgt.config import read_config
+from qgt.config.overrides import parse_overrides
 from qgt.registry import installed
-from qgt.workbench import experiment, training
-from qgt.workbench.checkpoints import read_checkpoint
+from qgt.workbench import experiment
 from qgt.workbench.cli import main
 from qgt.workbench.folders import claim
 from qgt.workbench.monitor import Monitor
+from qgt.workbench.training import loop
+from qgt.workbench.training.checkpoints import read_checkpoint
 
 SMALL = ["train.gradient_interval=5", "train.batch_size=2", "train.bayes_gap=0", "model.context=3"]
 SMALL += [
@@ -164,7 +166,7 @@ def test_a_second_ctrl_c_does_not_wait():
 
 
 def test_a_split_by_variance_is_resumed_exactly(monkeypatch):
-    monkeypatch.setattr(training, "_REPLAN_STEPS", 4)
+    monkeypatch.setattr(loop, "_REPLAN_STEPS", 4)
     budget = "backend.total_shots=3000", "backend.split=variance"
     settings = config("train.steps=10", "train.lr=0.05", *budget)
     with pytest.raises(KeyboardInterrupt):

@@ -7,7 +7,7 @@ import torch
 import qgt
 from qgt import ops
 from qgt.execution import Runner
-from qgt.workbench.fidelity import stage_fidelities
+from qgt.workbench.evaluation.fidelity import stage_fidelities
 
 
 class OneCircuit(torch.nn.Module):

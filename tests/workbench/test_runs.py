@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import qgt
-from qgt.workbench.runs import RunError
+from qgt.errors import RunError
 
 QUICK = ["train", "classical", "--set", "train.steps=2", "--set", "data.options.valid=8"]
 

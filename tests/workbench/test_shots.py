@@ -7,7 +7,8 @@ import torch
 from hypothesis import strategies as st
 
 import qgt
-from qgt.config import parse_overrides, read_config
+from qgt.config import read_config
+from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError
 from qgt.workbench.shots import divide, shared_runner
 

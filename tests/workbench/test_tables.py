@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qgt.config import DataConfig, read_config
-from qgt.dataset import DataError
+from qgt.errors import DataError
 from qgt.workbench.data import load_splits
-from qgt.workbench.reading import read, stratified
 from qgt.workbench.reading.delimited import records
+from qgt.workbench.reading.sources import read
+from qgt.workbench.reading.splitting import stratified
 
 ROWS = [(f"café {i} was {'good, very' if i % 2 else 'bad'}", "np"[i % 2]) for i in range(30)]
 

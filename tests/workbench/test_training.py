@@ -9,9 +9,9 @@ from qgt.dataset import Examples
 from qgt.model import quantum_parameters
 from qgt.workbench.building import build_model
 from qgt.workbench.data import load_splits
-from qgt.workbench.generation import Sampling
-from qgt.workbench.scoring import DivergenceError, score
-from qgt.workbench.training import fit, make_optimizer
+from qgt.workbench.evaluation.generation import Sampling
+from qgt.workbench.evaluation.scoring import DivergenceError, score
+from qgt.workbench.training.loop import fit, make_optimizer
 
 
 def prepare(preset):

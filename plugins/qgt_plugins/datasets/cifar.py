@@ -4,12 +4,11 @@ import attrs
 import numpy as np
 
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Dataset, Splits
+from qgt.dataset import Dataset, Splits
+from qgt.errors import DataError
 from qgt.options import within
-from qgt.workbench.reading import Rows, make_splits, read_cifar, stratified
+from qgt.workbench import Rows, make_splits, read_cifar, stratified
 from qgt_plugins.datasets.folders import given_folder
-
-__all__ = ["CifarPatches"]
 
 _FILES = "data_batch_1.bin and test_batch.bin, of CIFAR-10's binary version"
 

@@ -18,10 +18,9 @@ import qgt
 from qgt import ops
 from qgt.circuit import Operation, input_range
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.dataset import Dataset, Examples, Score, Splits, Vocabulary
+from qgt.errors import DataError
 from qgt.options import within
-
-__all__ = ["Entanglement"]
 
 _QUBITS = range(4)
 _OUTCOMES = 2 ** len(_QUBITS)

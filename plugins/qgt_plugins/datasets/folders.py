@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from qgt.dataset import DataError
-from qgt.workbench.reading import split_files
-
-__all__ = ["given_folder", "three_files"]
+from qgt.errors import DataError
+from qgt.workbench import split_files
 
 
 def given_folder(path: str, content: str) -> Path:

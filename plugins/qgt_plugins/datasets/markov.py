@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.dataset import Dataset, Examples, Score, Splits, Vocabulary
+from qgt.errors import DataError
 from qgt.options import within
-
-__all__ = ["Markov"]
 
 _STATES = 32
 _FOLLOW = 0.952

@@ -8,12 +8,11 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, DataError, Dataset, Examples, Splits, Vocabulary
+from qgt.dataset import IGNORED, Dataset, Examples, Splits, Vocabulary
+from qgt.errors import DataError
 from qgt.options import within
-from qgt.workbench.reading import Rows, make_splits, read_text
+from qgt.workbench import Rows, make_splits, read_text
 from qgt_plugins.datasets.folders import three_files
-
-__all__ = ["MiniPTB"]
 
 _FILES = "ptb.train.txt, ptb.valid.txt and ptb.test.txt"
 

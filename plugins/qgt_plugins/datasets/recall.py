@@ -5,10 +5,9 @@ import numpy as np
 import torch
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, DataError, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.dataset import IGNORED, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.errors import DataError
 from qgt.options import within
-
-__all__ = ["Recall"]
 
 _LONGEST = 128
 

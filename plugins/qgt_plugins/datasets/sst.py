@@ -8,11 +8,10 @@ import attrs
 import numpy as np
 
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Dataset, Splits
-from qgt.workbench.reading import Rows, make_splits, read_text
+from qgt.dataset import Dataset, Splits
+from qgt.errors import DataError
+from qgt.workbench import Rows, make_splits, read_text
 from qgt_plugins.datasets.folders import three_files
-
-__all__ = ["SST"]
 
 _FILES = "the trees train.txt, dev.txt and test.txt"
 _LABELS = {

@@ -14,10 +14,7 @@ from torch import Tensor
 from qgt import Noise
 from qgt.config import BackendConfig, Config
 from qgt.model import Selector
-from qgt.workbench.data import load_splits
-from qgt.workbench.experiment import evaluate, train
-from qgt.workbench.runs import open_run
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results, evaluate, load_splits, open_run, train
 from qgt_plugins.subroutines.search import Search, search
 
 _EXAMPLES = 64

@@ -13,7 +13,7 @@ from qgt.config import Config
 from qgt.errors import ConfigError
 from qgt.model import pauli_word, resolve_choice
 from qgt.options import structure, within
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results
 from qgt_plugins.subroutines.ansatz import Ansatz
 
 _BINS = 32

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from qgt.config import Config
 from qgt.dataset import Examples, Splits
 from qgt.workbench.data import load_splits
-from qgt.workbench.metrics import bigram, confusion, macro_f1
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench.evaluation.metrics import bigram, confusion, macro_f1
+from qgt.workbench.studies.measures import Measure, Results
 
 _PENALTIES = (1.0, 0.25)
 

@@ -7,7 +7,7 @@ from qgt.circuit import count
 from qgt.config import Config
 from qgt.errors import ConfigError
 from qgt.model import Site
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results
 
 _VECTORS = 16
 

@@ -12,13 +12,12 @@ from torch import Tensor
 
 from qgt import Bill
 from qgt.config import Config
-from qgt.dataset import DataError
-from qgt.errors import ConfigError
+from qgt.errors import ConfigError, DataError
 from qgt.execution import Runner
 from qgt.huggingface import register
 from qgt.model import Scores, Selector, Site, emulated
 from qgt.options import within
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results
 
 
 @attrs.frozen

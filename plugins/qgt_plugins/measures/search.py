@@ -5,7 +5,7 @@ import torch
 
 from qgt.config import Config
 from qgt.options import within
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results
 from qgt_plugins.subroutines.search import Search, search
 
 

@@ -10,8 +10,7 @@ from qgt import Bill
 from qgt.config import Config
 from qgt.dataset import Vocabulary
 from qgt.model import emulated
-from qgt.workbench.building import build_model
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results, build_model
 
 _TOKENS, _STEPS = 32, 3
 

@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 
 from qgt.config import Config
-from qgt.workbench.experiment import train
-from qgt.workbench.studies import Measure, Results
+from qgt.workbench import Measure, Results, train
 
 
 class Train(Measure):

@@ -9,8 +9,6 @@ import torch
 from qgt import Circuit, Encoded, Input, Probabilities, ops
 from qgt.execution import Runner
 
-__all__ = ["amplified"]
-
 
 def amplified(x: Encoded, rounds: int, runner: Runner) -> Encoded:
     """Return the same vectors with a higher chance of success, and a scale smaller to match.

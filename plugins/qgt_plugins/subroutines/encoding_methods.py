@@ -15,8 +15,6 @@ from qgt_plugins.subroutines.block_encoding import BlockEncoding
 from qgt_plugins.subroutines.orthogonal import rotation_angles, rotation_targets
 from qgt_plugins.subroutines.weighted_sum import roots
 
-__all__ = ["Method", "block_encode"]
-
 Method = Literal["columns", "pauli", "svd"]
 
 _MOST_ENTRIES = 2**22

@@ -11,8 +11,6 @@ from numpy.polynomial.chebyshev import chebval
 
 from qgt.errors import ConfigError
 
-__all__ = ["phase_angles"]
-
 _MOST_STEPS = 50
 
 

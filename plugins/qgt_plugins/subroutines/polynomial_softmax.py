@@ -9,8 +9,6 @@ from qgt.model import read
 from qgt_plugins.subroutines.polynomials import approximate
 from qgt_plugins.subroutines.qsvt import elementwise
 
-__all__ = ["polynomial_softmax"]
-
 
 def polynomial_softmax(scores: Tensor, kept: Tensor, error: float, runner: Runner) -> Tensor:
     """Return the softmax over the `kept` scores, each weight within `error`, from two circuits.

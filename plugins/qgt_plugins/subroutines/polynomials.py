@@ -11,7 +11,7 @@ from scipy import fft, special
 
 from qgt.errors import ConfigError, LimitError, suggest
 
-__all__ = ["MOST_DEGREE", "Approximation", "approximate", "bernstein_degree"]
+__all__ = ["Approximation", "approximate", "bernstein_degree"]
 
 MOST_DEGREE = 512
 

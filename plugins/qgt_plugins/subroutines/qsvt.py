@@ -13,8 +13,6 @@ from qgt.circuit import input_range
 from qgt_plugins.subroutines.phase_angles import phase_angles
 from qgt_plugins.subroutines.polynomials import Approximation
 
-__all__ = ["elementwise", "qsvt"]
-
 _HEADROOM = 0.98  # Phases are well conditioned only for a polynomial that stays below 1.
 
 

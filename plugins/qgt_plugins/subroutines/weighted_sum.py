@@ -9,8 +9,6 @@ from qgt import Circuit, Encoded, ops
 from qgt.circuit import Parameter, input_range
 from qgt.model import concatenate
 
-__all__ = ["roots", "weighted_sum"]
-
 
 def weighted_sum(weights: Tensor, vectors: Encoded) -> Encoded:
     """Return `weights` (..., sums, terms) @ `vectors` (..., terms, width), unmeasured.

@@ -7,10 +7,7 @@ from typing import Annotated
 import typer
 
 from qgt.config import read_config
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["compare"]
+from qgt.workbench.commands import flags, terminal
 
 
 def compare(

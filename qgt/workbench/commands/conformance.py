@@ -5,8 +5,6 @@ import sys
 
 import typer
 
-__all__ = ["PASS_ARGUMENTS_ON", "conformance"]
-
 PASS_ARGUMENTS_ON = {
     "allow_extra_args": True,
     "ignore_unknown_options": True,

@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["draw"]
+from qgt.workbench.commands import flags, terminal
 
 
 def draw(
@@ -27,8 +24,8 @@ def draw(
     as_json: flags.Json = False,
 ) -> None:
     """Show a stage's circuit as text or as a picture."""
-    from qgt.workbench.diagrams import diagram
-    from qgt.workbench.subject import open_subject
+    from qgt.workbench.costing.diagrams import diagram
+    from qgt.workbench.costing.subject import open_subject
 
     subject = open_subject(source, flags.overrides(settings, None, None))
     text = diagram(subject, stage, circuit, lowered=lowered, out=out)

@@ -4,11 +4,8 @@ from typing import Annotated
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
+from qgt.workbench.commands import flags, terminal
 from qgt.workbench.commands.results import show_result, show_robustness
-
-__all__ = ["evaluate"]
 
 
 def evaluate(

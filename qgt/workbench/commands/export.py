@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["export"]
+from qgt.workbench.commands import flags, terminal
 
 
 def export(
@@ -20,8 +17,8 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Write a run's circuits for one sequence as OpenQASM 3, with the way to read them out."""
-    from qgt.workbench import export as exporting
-    from qgt.workbench.subject import open_subject
+    from qgt.workbench.costing import export as exporting
+    from qgt.workbench.costing.subject import open_subject
 
     subject = open_subject(source, flags.overrides(settings, None, None), prompt)
     summary = exporting.export(subject, out, stage)

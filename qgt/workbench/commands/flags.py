@@ -5,23 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qgt.config import parse_overrides
-
-__all__ = [
-    "Backend",
-    "Data",
-    "Json",
-    "Prompt",
-    "ResultsFolder",
-    "RunFolder",
-    "Scheduler",
-    "Settings",
-    "Shots",
-    "Source",
-    "Stage",
-    "Workers",
-    "overrides",
-]
+from qgt.config.overrides import parse_overrides
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `qgt train` wrote.")]
 Source = Annotated[

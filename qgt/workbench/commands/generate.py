@@ -4,11 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
+from qgt.workbench.commands import flags, terminal
 from qgt.workbench.monitor import SILENT, Monitor
-
-__all__ = ["generate"]
 
 
 def generate(
@@ -37,7 +34,8 @@ def generate(
     with terminal.progress_bar() as monitor:
         from qgt.execution import Bill
         from qgt.model import Transformer, emulated
-        from qgt.workbench import data, generation, rehearsal, runs
+        from qgt.workbench import data, rehearsal, runs
+        from qgt.workbench.evaluation import generation
 
         sampling = generation.Sampling(length, temperature, top_k, seed)
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))

@@ -7,11 +7,8 @@ from typing import Annotated
 import typer
 
 from qgt.registry import COMPONENT_SLOTS
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
+from qgt.workbench.commands import flags, terminal
 from qgt.workbench.scaffolding import conformance_command, write_plugin
-
-__all__ = ["new_plugin"]
 
 
 def new_plugin(

@@ -2,10 +2,7 @@
 
 from qgt.errors import QgtError
 from qgt.registry import COMPONENT_SLOTS, Entry, installed
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["plugins"]
+from qgt.workbench.commands import flags, terminal
 
 
 def plugins(as_json: flags.Json = False) -> None:

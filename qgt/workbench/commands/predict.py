@@ -7,10 +7,7 @@ from typing import Annotated
 import typer
 
 from qgt.errors import ConfigError
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["predict"]
+from qgt.workbench.commands import flags, terminal
 
 _SHOWN = 5
 
@@ -33,7 +30,8 @@ def predict(
     if bool(inputs) == (data is not None):
         raise ConfigError("Give either inputs after the run, or --data with a file of them.")
     with terminal.progress_bar() as monitor:
-        from qgt.workbench import prediction, runs
+        from qgt.workbench import runs
+        from qgt.workbench.evaluation import prediction
 
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
         result = prediction.predict(opened, data.expanduser() if data else inputs or [], monitor)

@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["report"]
+from qgt.workbench.commands import flags, terminal
 
 
 def report(

@@ -5,10 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["resources"]
+from qgt.workbench.commands import flags, terminal
 
 _FORWARD = {
     "qubits": "Qubits",
@@ -54,8 +51,8 @@ def resources(
 ) -> None:
     """Count what a model would cost on quantum hardware, at any size."""
     from qgt.execution.backend import make_backend
-    from qgt.workbench import resources as counting
-    from qgt.workbench.subject import open_subject
+    from qgt.workbench.costing import resources as counting
+    from qgt.workbench.costing.subject import open_subject
 
     target = None if device is None else make_backend({"name": backend, "device": device})[1]
     subject = open_subject(source, flags.overrides(settings, None, shots, data), prompt)

@@ -4,9 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from qgt.workbench.terminal import show, show_table
-
-__all__ = ["show_result", "show_robustness"]
+from qgt.workbench.commands.terminal import show, show_table
 
 _MOST_CLASSES = 10
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")

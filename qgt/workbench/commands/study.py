@@ -6,10 +6,7 @@ from typing import Annotated
 import typer
 
 from qgt.errors import QgtError
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
-
-__all__ = ["study"]
+from qgt.workbench.commands import flags, terminal
 
 
 def study(

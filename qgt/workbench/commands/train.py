@@ -7,11 +7,8 @@ from typing import Annotated
 import typer
 
 from qgt.config import read_config
-from qgt.workbench import terminal
-from qgt.workbench.commands import flags
+from qgt.workbench.commands import flags, terminal
 from qgt.workbench.commands.results import show_result
-
-__all__ = ["train"]
 
 
 def train(
@@ -44,7 +41,8 @@ def train(
     overrides = flags.overrides(settings, backend, shots, data)
     config = None if resume else read_config(source or "tiny", overrides)
     with terminal.progress_bar() as monitor:
-        from qgt.workbench import experiment, folders, resuming
+        from qgt.workbench import experiment, folders
+        from qgt.workbench.training import resuming
 
         if config is None:
             if out is None and source and Path(source).is_dir():

@@ -10,9 +10,9 @@ import torch
 from qgt.config import Config
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.workbench.costing.twin import twin_slots
 from qgt.workbench.data import settle
 from qgt.workbench.studies.definition import Part, Study
-from qgt.workbench.twin import twin_slots
 
 Model = dict[str, Any]
 

@@ -4,8 +4,8 @@ import collections
 import math
 from typing import Any
 
+from qgt.errors import RunError
 from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OTHER, OWN, TWIN
-from qgt.workbench.folders import RunError
 from qgt.workbench.reports.figures import error_bars
 from qgt.workbench.reports.page import Block, Heading
 from qgt.workbench.reports.tables import Cell, Table

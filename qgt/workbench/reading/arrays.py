@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Dataset, Splits
+from qgt.dataset import Dataset, Splits
+from qgt.errors import DataError
 from qgt.workbench.reading.encoding import fitting_context
 from qgt.workbench.reading.images import shrink
 from qgt.workbench.reading.rows import Rows, listing, text_rows
 from qgt.workbench.reading.splitting import make_splits
-
-__all__ = ["from_torch", "parts_of", "read_arrays"]
 
 _INPUTS = ("x", "inputs", "features", "tokens", "ids", "input_ids", "images", "data", "arr_0")
 _LABELS = ("y", "labels", "label", "targets", "target", "arr_1")
@@ -60,7 +59,7 @@ def read_arrays(path: Path, config: DataConfig, part: str, *, labels: bool) -> R
     return _rows(inputs, answers, said)
 
 
-def from_torch(train: Any, valid: Any = None, test: Any = None) -> type[Dataset]:
+def dataset_from_torch(train: Any, valid: Any = None, test: Any = None) -> type[Dataset]:
     """Return a data set to register, made of torch data sets or any other sequences.
 
     An item is `(input, label)`, or token ids alone. An input is a text, an image, token ids,

@@ -14,8 +14,6 @@ from qgt.errors import DataError, suggest
 from qgt.workbench.reading.delimited import Record
 from qgt.workbench.reading.rows import Rows, fold, listing, text_rows
 
-__all__ = ["LABEL_NAMES", "TEXT_NAMES", "Table", "is_number"]
-
 TEXT_NAMES = ("text", "sentence", "review", "content", "message", "tweet", "comment", "body")
 LABEL_NAMES = ("label", "labels", "class", "target", "sentiment", "category")
 

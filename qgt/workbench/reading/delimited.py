@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-__all__ = ["SEPARATORS", "Record", "find_separator", "records"]
-
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 _SAMPLE, _SPREAD = 200, 5000

@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, DataError, Examples
-from qgt.errors import LimitError
+from qgt.dataset import IGNORED, Examples
+from qgt.errors import DataError, LimitError
 from qgt.vocabulary import UNKNOWN, Scaling, Vocabulary, tokenize
 from qgt.workbench.reading.images import PATCHES, fit_codes, patch_ids
 from qgt.workbench.reading.rows import Rows, fold, listing
-
-__all__ = ["encode", "fit_classes", "fit_vocabulary", "fitting_context", "make_examples"]
 
 _CONTEXT, _LONGEST_CONTEXT = 8, 64
 _TOKENS, _MOST_IDS = 10_000, 1_000_000

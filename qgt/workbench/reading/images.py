@@ -14,18 +14,6 @@ from torch import Tensor
 from qgt.errors import DataError
 from qgt.workbench.reading.rows import Rows, listing, read_text
 
-__all__ = [
-    "PATCHES",
-    "cifar_batches",
-    "fit_codes",
-    "is_image",
-    "patch_ids",
-    "read_cifar",
-    "read_folder",
-    "read_images",
-    "shrink",
-]
-
 PATCHES = 16
 
 Pixels = NDArray[np.uint8]

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from qgt.errors import DataError
 
-__all__ = ["Rows", "fold", "listing", "read_text", "text_rows"]
-
 
 @attrs.frozen(eq=False)
 class Rows:

@@ -12,8 +12,6 @@ from qgt.workbench.reading.columns import Table
 from qgt.workbench.reading.delimited import find_separator
 from qgt.workbench.reading.rows import Rows, listing, read_text, text_rows
 
-__all__ = ["read", "read_parts", "split_files"]
-
 _PARTS = {"train": "train|training", "valid": "val|valid|validation|dev", "test": "test|testing"}
 _ARRAYS = (".npy", ".npz")
 _DELIMITED = (".csv", ".tsv")

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qgt.config import DataConfig
-from qgt.dataset import DataError, Splits, Vocabulary
+from qgt.dataset import Splits, Vocabulary
+from qgt.errors import DataError
 from qgt.workbench.reading.encoding import fit_classes, fit_vocabulary, make_examples
 from qgt.workbench.reading.rows import Rows, fold
-
-__all__ = ["make_splits", "settled", "stratified"]
 
 _TITLES = {"train": "Training", "valid": "Validation", "test": "Test"}
 _SHORTEST_LIST = 100

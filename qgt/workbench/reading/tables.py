@@ -13,8 +13,6 @@ from qgt.workbench.reading.columns import LABEL_NAMES, TEXT_NAMES, Table, is_num
 from qgt.workbench.reading.delimited import SEPARATORS, Record, records
 from qgt.workbench.reading.rows import fold, listing
 
-__all__ = ["FASTTEXT_LABEL", "delimited_table", "fasttext_table", "json_table"]
-
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,])(?: ?,(?!\S))?")
 
 _HEAD = 20

@@ -1,8 +1,6 @@
 """The pictures of a report. Labels are drawn as they are, never as mathematics."""
 
 import contextlib
-import io
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
@@ -11,9 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from qgt.workbench.reports.images import render, tidy
 from qgt.workbench.statistics import Estimate, number
-
-__all__ = ["Picture", "error_bars", "heat_maps"]
 
 Series = Mapping[str, Mapping[str | float, Estimate]]
 """For each line's label, the estimate at each x."""
@@ -31,21 +28,21 @@ def error_bars(panels: Mapping[str, Series], x_label: str, caption: str) -> Pict
     """Draw one panel for each measure: lines over numbers, or dots beside labels."""
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
-    with _drawing(max(6, 4.2 * columns), 3.4 * rows + 0.4) as (figure, image):
+    with _drawing(max(6, 4.2 * columns), 3.4 * rows + 0.4) as figure:
         for place, (measure, series) in enumerate(panels.items(), start=1):
             axes = figure.add_subplot(rows, columns, place)
             _panel(axes, series, x_label, measure)
         handles = list(axes.containers)
         if len(series) > 1:
             figure.legend(handles, list(series), loc="outside upper center", ncols=4, frameon=False)
-    return Picture(caption, image.getvalue())
+        return Picture(caption, render(figure))
 
 
 def heat_maps(maps: Mapping[str, np.ndarray], tokens: Sequence[str], caption: str) -> Picture:
     """Draw square tables of weights from 0 to 1, with queries down and keys across."""
     columns = min(len(maps), 4)
     rows = -(-len(maps) // columns)
-    with _drawing(3.2 * columns + 1, 3.2 * rows) as (figure, image):
+    with _drawing(3.2 * columns + 1, 3.2 * rows) as figure:
         for place, (title, weights) in enumerate(maps.items(), start=1):
             axes = figure.add_subplot(
                 rows, columns, place, title=title, xlabel="key", ylabel="query"
@@ -54,17 +51,13 @@ def heat_maps(maps: Mapping[str, np.ndarray], tokens: Sequence[str], caption: st
             axes.set_xticks(range(len(tokens)), tokens, rotation=90, fontsize=7)
             axes.set_yticks(range(len(tokens)), tokens, fontsize=7)
         figure.colorbar(shown, ax=figure.axes, shrink=0.8, label="weight")
-    return Picture(caption, image.getvalue())
+        return Picture(caption, render(figure))
 
 
 @contextlib.contextmanager
-def _drawing(width: float, height: float) -> Iterator[tuple[Figure, io.BytesIO]]:
-    plain = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
-    with matplotlib.rc_context(plain), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, image = Figure(figsize=(width, height), dpi=110, layout="constrained"), io.BytesIO()
-        yield figure, image
-        figure.savefig(image, format="png")
+def _drawing(width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
+        yield Figure(figsize=(width, height), dpi=110, layout="constrained")
 
 
 def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
@@ -96,8 +89,7 @@ def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
     )
     measured.set_major_formatter(lambda value, _: number(round(value, 12)))
     axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    tidy(axes)
 
 
 def _scale(values: Sequence[float], span: float) -> str:

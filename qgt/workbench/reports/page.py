@@ -12,8 +12,6 @@ from qgt.workbench.folders import REPORT, remove_report
 from qgt.workbench.reports.figures import Picture
 from qgt.workbench.reports.tables import Cell, Table
 
-__all__ = ["WATTS", "Block", "Heading", "provenance", "write_report"]
-
 WATTS = 15.0
 """What one busy core is taken to draw, unless the user states another figure."""
 

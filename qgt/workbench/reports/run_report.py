@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.dataset import DataError
+from qgt.errors import DataError
 from qgt.model import Combiner, Transformer
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.data import load_splits
@@ -18,8 +18,6 @@ from qgt.workbench.reports.figures import Picture, heat_maps
 from qgt.workbench.reports.page import Block, Heading, provenance
 from qgt.workbench.reports.tables import Cell, Table
 from qgt.workbench.runs import Run, open_run, read_manifest
-
-__all__ = ["run_blocks"]
 
 _PLOTS = {"loss.png": "Loss by step.", "classes.png": "Precision, recall and confusion by class."}
 _COSTS = ("circuits", "gradient_circuits", "shots", "qubits", "two_qubit_gates", "depth")

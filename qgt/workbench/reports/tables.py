@@ -9,8 +9,6 @@ import attrs
 
 from qgt.workbench.statistics import Estimate, number
 
-__all__ = ["Cell", "Table"]
-
 Cell = str | float | Estimate | None
 
 _LATEX = {

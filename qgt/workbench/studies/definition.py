@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from qgt.config import anchor_paths, read_toml
+from qgt.config.files import anchor_paths, read_toml
 from qgt.errors import ConfigError, suggest
 from qgt.options import structure
 from qgt.registry import installed

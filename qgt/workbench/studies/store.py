@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 import filelock
 
-from qgt.workbench.folders import RunError, reading, write
+from qgt.errors import RunError
+from qgt.workbench.folders import reading, write
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.trials import Label, Trial
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import attrs
 
-from qgt.config import parse_overrides, read_config
+from qgt.config import read_config
+from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError, LimitError, QgtError, suggest
 from qgt.registry import installed
 from qgt.workbench.studies.definition import Part, Study, Table

@@ -8,18 +8,17 @@ import attrs
 import torch
 from torch import Tensor
 
-from qgt.config import Config, ModelConfig, read_config, read_toml
+from qgt.config import Config, ModelConfig, read_config
+from qgt.config.files import read_toml
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError, LimitError
 from qgt.model import Transformer
 from qgt.registry import installed
 from qgt.workbench.building import build_model, resolve
+from qgt.workbench.costing.tracing import Trace, trace
 from qgt.workbench.data import load_splits
-from qgt.workbench.prediction import encode_one
+from qgt.workbench.evaluation.prediction import encode_one
 from qgt.workbench.runs import open_run, read_manifest, saved_config
-from qgt.workbench.tracing import Trace, trace
-
-__all__ = ["Subject", "open_subject"]
 
 _HOLDING = ("projection", "selector", "combiner", "ffn", "mixer")
 

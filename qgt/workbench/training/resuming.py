@@ -10,20 +10,21 @@ from typing import Any
 import attrs
 import torch
 
-from qgt.config import Config, read_config, read_toml, without_budget
+from qgt.config import Config, read_config
+from qgt.config.files import read_toml
+from qgt.config.tables import without_budget
 from qgt.dataset import Splits
+from qgt.errors import RunError
 from qgt.execution import Bill
 from qgt.execution.bill import Account
 from qgt.model import resolve_choice
 from qgt.registry import COMPONENT_SLOTS, installed
-from qgt.workbench.checkpoints import Checkpoint, read_checkpoint
 from qgt.workbench.data import fingerprint
-from qgt.workbench.folders import CHECKPOINT, MANIFEST, RunError, reading
+from qgt.workbench.folders import CHECKPOINT, MANIFEST, reading
 from qgt.workbench.machine import versions
 from qgt.workbench.monitor import Monitor
 from qgt.workbench.runs import plugins, read_manifest, require_plugins, saved_config
-
-__all__ = ["Ledger", "finished_result", "resumed_config"]
+from qgt.workbench.training.checkpoints import Checkpoint, read_checkpoint
 
 _FIXED_IN_TRAIN = {"train.seed", "train.batch_size", "train.gradient_interval"}
 

@@ -10,18 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.dataset import DataError, Vocabulary
+from qgt.dataset import Vocabulary
+from qgt.errors import DataError
 from qgt.execution import Bill
 from qgt.model import Transformer, emulated
-from qgt.workbench import reading
+from qgt.workbench.evaluation.scoring import batches
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.reading.columns import is_number
+from qgt.workbench.reading.encoding import encode
+from qgt.workbench.reading.images import read_images
 from qgt.workbench.reading.rows import Rows, text_rows
+from qgt.workbench.reading.sources import read
 from qgt.workbench.rehearsal import rehearse
 from qgt.workbench.runs import Run
-from qgt.workbench.scoring import batches
-
-__all__ = ["encode_one", "predict"]
 
 _NEXT_TOKENS = 5
 
@@ -36,7 +37,7 @@ def predict(run: Run, inputs: Sequence[str] | Path, monitor: Monitor = SILENT) -
     vocabulary = run.vocabulary
     rows = _read(run, inputs) if isinstance(inputs, Path) else _given(vocabulary, inputs)
     if vocabulary.classes:
-        encoded, notes = reading.encode(rows, vocabulary, run.model.context)
+        encoded, notes = encode(rows, vocabulary, run.model.context)
         work = [encoded[places] for places in batches(encoded)]
     else:
         work, notes = _prompts(rows, vocabulary, run.model.context)
@@ -58,21 +59,21 @@ def predict(run: Run, inputs: Sequence[str] | Path, monitor: Monitor = SILENT) -
 def encode_one(text: str, vocabulary: Vocabulary, context: int) -> Tensor:
     """Return what a model takes for a text, the path of an image or a row of numbers."""
     if vocabulary.codes or vocabulary.scaling:
-        return reading.encode(_given(vocabulary, [text]), vocabulary, context)[0][0]
+        return encode(_given(vocabulary, [text]), vocabulary, context)[0][0]
     return vocabulary.encode(text)
 
 
 def _read(run: Run, path: Path) -> Rows:
     config, scaling = attrs.evolve(run.config.data, task=None), run.vocabulary.scaling
-    rows = reading.read(path, config, part="test", labels=False)
+    rows = read(path, config, part="test", labels=False)
     if scaling and rows.kind == "features" and rows.inputs.shape[1:] == (len(scaling.mean) + 1,):
-        return rows if rows.columns and scaling.names else reading.read(path, config, part="test")
+        return rows if rows.columns and scaling.names else read(path, config, part="test")
     return rows
 
 
 def _given(vocabulary: Vocabulary, inputs: Sequence[str]) -> Rows:
     if vocabulary.codes:
-        return reading.read_images([Path(name) for name in inputs])
+        return read_images([Path(name) for name in inputs])
     if vocabulary.scaling:
         cells = [re.split(r"[\s,;]+", row.strip()) for row in inputs]
         width = len(vocabulary.scaling.mean)

@@ -15,8 +15,6 @@ from qgt.execution import Bill, Expectations, Probabilities, Runner
 from qgt.execution.bill import Charge
 from qgt.execution.settings import means, rotated, settings
 
-__all__ = ["classical_fidelity", "stage_fidelities"]
-
 _NEVER = 1e-10  # Below this chance of success, a circuit has no outcomes to compare.
 
 

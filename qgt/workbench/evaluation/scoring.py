@@ -8,9 +8,7 @@ from torch import Tensor, nn
 
 from qgt.dataset import IGNORED, Examples, Score
 from qgt.errors import QgtError
-from qgt.workbench.metrics import confusion, macro_f1
-
-__all__ = ["DivergenceError", "batches", "finite", "predict", "score"]
+from qgt.workbench.evaluation.metrics import confusion, macro_f1
 
 _TOKENS_PER_BATCH = 2048
 

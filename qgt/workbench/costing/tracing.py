@@ -15,8 +15,6 @@ from qgt.execution.runner import TRACER, Recipe
 from qgt.execution.settings import settings
 from qgt.model import Encoded, Scorer, Scores
 
-__all__ = ["Batch", "Trace", "trace"]
-
 _MOST_WORK = 2**31  # Rows x amplitudes x operations that one pass simulates: a few seconds.
 _MOST_QUBITS = 22
 _MOST_PARAMETERS = 2**15

@@ -3,20 +3,21 @@
 import contextlib
 import json
 import logging
+import os
 import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import typer
 from rich import box, progress
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from qgt.errors import QgtError
 from qgt.workbench.monitor import Monitor
-
-__all__ = ["messages", "progress_bar", "say", "show", "show_json", "show_table"]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STDERR = Console(stderr=True, soft_wrap=True)
@@ -88,7 +89,7 @@ class _Handler(logging.Handler):
 
 
 @contextlib.contextmanager
-def messages() -> Iterator[None]:
+def _messages() -> Iterator[None]:
     """Show qgt's log and Python's warnings as plain lines."""
     logger, handler = logging.getLogger("qgt"), _Handler()
     logger.addHandler(handler)
@@ -98,3 +99,16 @@ def messages() -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
+
+
+def run(app: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
+    """Run a command line. A mistake that the user can mend is one message and exit status 2."""
+    # Read when torch loads. Its threads otherwise spin while they wait, and two runs that share
+    # cores then slow each other down some 70 times.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        with _messages():
+            app(arguments, prog_name=name)
+    except (QgtError, OSError) as error:
+        say(f"Error: {error}", "red")
+        sys.exit(2)

@@ -12,12 +12,10 @@ from qgt.errors import LimitError
 from qgt.execution import Bill
 from qgt.noise import Noise
 from qgt.workbench.building import simulated_copy
-from qgt.workbench.fidelity import stage_fidelities
+from qgt.workbench.evaluation.fidelity import stage_fidelities
 from qgt.workbench.monitor import Monitor
 from qgt.workbench.runs import Run
 from qgt.workbench.shots import shared_runner
-
-__all__ = ["examine", "spread"]
 
 _REPEATS = 5
 _FIDELITY_EXAMPLES = 8

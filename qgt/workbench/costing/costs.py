@@ -6,12 +6,11 @@ import math
 import torch
 from torch import Tensor
 
-from qgt.circuit import GATES, Circuit, count, count_angles
+from qgt.circuit import GATES, Circuit, count
+from qgt.circuit.counting import count_angles
 from qgt.execution import Expectations
 from qgt.execution.amplitude_shift import sampled_trees, stuck_amplitudes
-from qgt.workbench.tracing import Batch
-
-__all__ = ["gradient_circuits", "oracle_gates", "shots_needed"]
+from qgt.workbench.costing.tracing import Batch
 
 _MOST_INSPECTED = 2**24
 

@@ -6,17 +6,16 @@ from typing import Any
 
 import attrs
 
-from qgt.circuit import Circuit, Cost, count, count_angles
+from qgt.circuit import Circuit, Cost, count
+from qgt.circuit.counting import count_angles
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Backend
 from qgt.model import emulated, quantum_parameters
-from qgt.workbench.bounds import encoding_error, layer_bound, sample_bound
-from qgt.workbench.costs import gradient_circuits, oracle_gates, shots_needed
-from qgt.workbench.subject import Subject
-from qgt.workbench.tracing import Batch, Trace
-from qgt.workbench.twin import twin_cost
-
-__all__ = ["resources"]
+from qgt.workbench.costing.bounds import encoding_error, layer_bound, sample_bound
+from qgt.workbench.costing.costs import gradient_circuits, oracle_gates, shots_needed
+from qgt.workbench.costing.subject import Subject
+from qgt.workbench.costing.tracing import Batch, Trace
+from qgt.workbench.costing.twin import twin_cost
 
 Figures = dict[str, Any]
 

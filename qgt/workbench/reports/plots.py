@@ -1,8 +1,6 @@
 """The plots of a run. Users' text is drawn as it is."""
 
-import io
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,9 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qgt.dataset import Score
-from qgt.workbench.training import History
-
-__all__ = ["class_plots", "loss_plot"]
+from qgt.workbench.reports.images import render, tidy
+from qgt.workbench.training.loop import History
 
 _MOST_NAMED = 10
 
@@ -28,10 +25,9 @@ def loss_plot(history: History, title: str, bayes: Score | None) -> bytes:
     axes.set_title(title, parse_math=False, usetex=False)
     axes.set(xlabel="step", ylabel="cross-entropy (nats)", xlim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    tidy(axes)
     axes.legend(frameon=False)
-    return _png(figure)
+    return render(figure)
 
 
 def class_plots(classes: Sequence[Mapping[str, Any]], confusion: Sequence[Sequence[int]]) -> bytes:
@@ -43,8 +39,7 @@ def class_plots(classes: Sequence[Mapping[str, Any]], confusion: Sequence[Sequen
         for kind in classes
     ]
     curves.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
-    curves.spines[["top", "right"]].set_visible(False)
-    curves.grid(alpha=0.25)
+    tidy(curves)
     matrix.imshow(confusion, cmap="Blues", vmin=0)
     matrix.set(xlabel="predicted", ylabel="true")
     if len(classes) <= _MOST_NAMED:
@@ -62,12 +57,4 @@ def class_plots(classes: Sequence[Mapping[str, Any]], confusion: Sequence[Sequen
             count = confusion[row][column]
             colour = "white" if count > dark else "black"
             matrix.text(column, row, str(count), color=colour, ha="center", va="center", size=8)
-    return _png(figure)
-
-
-def _png(figure: Figure) -> bytes:
-    image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(image, format="png")
-    return image.getvalue()
+    return render(figure)

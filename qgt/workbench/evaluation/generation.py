@@ -7,13 +7,11 @@ import attrs
 import torch
 from torch import Tensor
 
-from qgt.dataset import IGNORED, DataError, Examples, Vocabulary
-from qgt.errors import ConfigError
+from qgt.dataset import IGNORED, Examples, Vocabulary
+from qgt.errors import ConfigError, DataError
 from qgt.model import Transformer
 from qgt.options import within
 from qgt.workbench.monitor import SILENT, Monitor
-
-__all__ = ["REFERENCE_TOKENS", "Sampling", "bleu", "copying", "generate", "join"]
 
 REFERENCE_TOKENS = 24
 

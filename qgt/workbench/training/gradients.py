@@ -11,8 +11,6 @@ from torch import Tensor, nn
 
 from qgt.model import Component, quantum_parameters
 
-__all__ = ["Gauge", "Reading", "diagnose", "parameter_groups", "pool", "warning"]
-
 Reading = dict[str, Any]
 """A `step`, and under `groups` the `rms`, `variance`, `shot_variance` and `snr` of each group."""
 

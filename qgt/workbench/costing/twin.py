@@ -12,9 +12,7 @@ from qgt.config import BackendConfig
 from qgt.model import Component
 from qgt.registry import installed
 from qgt.workbench.building import build_model
-from qgt.workbench.subject import Subject
-
-__all__ = ["twin_cost", "twin_slots"]
+from qgt.workbench.costing.subject import Subject
 
 _PRODUCTS = ("linear", "matmul", "__matmul__", "mm", "bmm")
 

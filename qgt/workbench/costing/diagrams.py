@@ -6,9 +6,7 @@ from qgt.circuit import count, draw, lower
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Expectations, Measurement, Probabilities
 from qgt.execution.settings import settings
-from qgt.workbench.subject import Subject
-
-__all__ = ["diagram"]
+from qgt.workbench.costing.subject import Subject
 
 _KINDS = ("png", "svg", "pdf")
 _MOST_GATES = {"text": 5000, "picture": 600}
@@ -52,7 +50,7 @@ def diagram(
     )
     others = f"Stages: {', '.join(trace.stages)}"
     if out and kind:
-        from qgt.workbench.pictures import circuit_picture
+        from qgt.workbench.costing.pictures import circuit_picture
 
         out.write_bytes(circuit_picture(circuit, notes, title, kind))
         return f"{title}\nSaved in {out}.\n{others}"

@@ -15,10 +15,8 @@ from qgt.errors import ConfigError, LimitError, QgtError
 from qgt.execution import Expectations, Probabilities
 from qgt.execution.settings import rotated, settings
 from qgt.model import emulated
-from qgt.workbench.subject import Subject
-from qgt.workbench.tracing import Batch
-
-__all__ = ["FORMAT", "MANIFEST", "export"]
+from qgt.workbench.costing.subject import Subject
+from qgt.workbench.costing.tracing import Batch
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -15,12 +15,10 @@ from qgt.config import TrainConfig
 from qgt.dataset import Splits
 from qgt.execution import Bill
 from qgt.model import quantum_parameters
-from qgt.workbench.checkpoints import Checkpoint, Keeper
-from qgt.workbench.gradients import Gauge, Reading, diagnose, warning
+from qgt.workbench.evaluation.scoring import DivergenceError, finite, predict, score
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.scoring import DivergenceError, finite, predict, score
-
-__all__ = ["History", "ShotPlan", "fit", "make_optimizer"]
+from qgt.workbench.training.checkpoints import Checkpoint, Keeper
+from qgt.workbench.training.gradients import Gauge, Reading, diagnose, warning
 
 _REPLAN_STEPS = 100
 _READINGS_TO_WARN = 5

@@ -1,15 +1,12 @@
 """Draw a circuit as a picture."""
 
-import io
-
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 from qgt.circuit import Circuit, Operation
 from qgt.circuit.drawing import columns, parameters_text
-
-__all__ = ["circuit_picture"]
+from qgt.workbench.reports.images import render
 
 _ROW = 46.0  # The length of a row before the circuit is folded, in distances between wires.
 _INCHES = 0.36
@@ -42,9 +39,7 @@ def circuit_picture(circuit: Circuit, notes: dict[int, str], title: str, kind: s
             axes.text(end + 0.15, y, note, size=8, va="center")
     for op, x, row in placed:
         _operation(axes, op, x, row * pitch)
-    image = io.BytesIO()
-    figure.savefig(image, format=kind)
-    return image.getvalue()
+    return render(figure, kind)
 
 
 def _symbol(op: Operation) -> str | None:

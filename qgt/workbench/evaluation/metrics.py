@@ -7,8 +7,6 @@ from torch import Tensor
 
 from qgt.dataset import IGNORED, Examples, Score, Splits, Vocabulary
 
-__all__ = ["bigram", "confusion", "details", "floor", "macro_f1", "precision_recall"]
-
 _DISCOUNT = 0.75
 _CURVE_POINTS = 100
 

@@ -5,8 +5,6 @@ from typing import Any
 
 from torch import nn
 
-__all__ = ["encoding_error", "layer_bound", "sample_bound"]
-
 
 def sample_bound(parameters: int, depth: int, epsilon: float, delta: float) -> int:
     """Return the training examples that Corollary A2 asks for, with its unknown constant as 1.

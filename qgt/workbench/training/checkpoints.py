@@ -16,10 +16,9 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from qgt.workbench.folders import CHECKPOINT, RunError, reading, write
+from qgt.errors import RunError
+from qgt.workbench.folders import CHECKPOINT, reading, write
 from qgt.workbench.monitor import Monitor
-
-__all__ = ["Checkpoint", "Keeper", "read_checkpoint", "resume_command"]
 
 _FORMAT = 1
 _ECHO_SECONDS = 0.2  # Launchers pass a signal on that the process has just had itself.

@@ -1,0 +1,6 @@
+"""The configuration of a run: a preset, then a TOML file, then overrides, each over the last."""
+
+from qgt.config.files import read_config
+from qgt.config.sections import BackendConfig, Config, DataConfig, ModelConfig, TrainConfig
+
+__all__ = ["BackendConfig", "Config", "DataConfig", "ModelConfig", "TrainConfig", "read_config"]

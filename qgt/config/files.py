@@ -1,0 +1,60 @@
+"""From a preset or a TOML file to a config."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from qgt.config.sections import Config
+from qgt.config.tables import Table, without_budget
+from qgt.errors import ConfigError, suggest
+from qgt.registry import installed
+
+
+def read_config(source: str | Path = "tiny", overrides: Mapping[str, Any] | None = None) -> Config:
+    """Return the config that a preset's name or a TOML file gives, under nested `overrides`."""
+    presets = installed().names("preset")
+    if source in presets:
+        table: Table = {"preset": source}
+    elif Path(source).is_file():
+        table = read_toml(Path(source))
+    else:
+        hint = suggest(str(source), presets, "Presets")
+        raise ConfigError(f"{str(source)!r} is neither a preset nor a config file. {hint}")
+    overrides = overrides or {}
+    name = overrides.get("preset", table.get("preset", "tiny"))
+    return Config().updated(installed().get("preset", str(name)), table, overrides)
+
+
+def read_toml(path: Path) -> Table:
+    """Return a config file's table. A data path is looked for beside the file first."""
+    try:
+        # Text from a web page or a chat brings no-break spaces and a code fence with it.
+        text = re.sub(r"(?m)^```\w*$", "", path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(re.sub(r"(?m)^[^\"'\n]*", lambda m: m[0].replace("\xa0", " "), text))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(
+            f"{path} is not a TOML config: {error}. In a config, text needs quotes, as in "
+            'scorer = "dot". A data file goes after --data.'
+        ) from None
+    return without_budget(anchor_paths(table, path.parent))
+
+
+def anchor_paths(table: Table, folder: Path) -> Table:
+    """Point each data path of a table into `folder`, if it is there, and return the table."""
+    if isinstance(data := table.get("data"), dict):
+        for key in ("source", "valid", "test"):
+            value = data.get(key)
+            is_path = isinstance(value, str) and value not in installed().names("dataset")
+            if is_path and (folder / data[key]).exists():
+                data[key] = str((folder / data[key]).resolve())
+        options = data.get("options")
+        path = options.get("path") if isinstance(options, dict) else None
+        if isinstance(path, str) and path and (folder / path).exists():
+            data["options"]["path"] = str((folder / path).resolve())
+    return table

@@ -1,0 +1,53 @@
+"""From the KEY=VALUE texts of a command line to a nested table."""
+
+import contextlib
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from qgt.config.tables import Table, expand, merge
+from qgt.errors import ConfigError
+
+_CLEARABLE = {
+    "backend.shots",
+    "backend.total_shots",
+    "backend.gradient",
+    "backend.device",
+    "noise.trajectories",
+    "model.context",
+    *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),
+    *(f"data.{key}" for key in ("vocabulary", "stride", "valid", "test")),
+    "train.steps",
+    "train.quantum_lr",
+}
+
+
+def parse_overrides(settings: Iterable[str], values: Mapping[str, Any] | None = None) -> Table:
+    """Turn KEY=VALUE strings, then `values` by dotted key, into one nested table.
+
+    A VALUE is TOML, or else plain text.
+
+    >>> parse_overrides(["model.selector.k=2", "model.selector=topk"])
+    {'model': {'selector': {'k': 2, 'name': 'topk'}}}
+    """
+    table: Table = {}
+    for key, value in [*map(_parse_setting, settings), *(values or {}).items()]:
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        table = merge(table, expand(value), drop=False)
+    return table
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not all(key.split(".")):
+        raise ConfigError(f"{setting!r} is not KEY=VALUE. Write it like train.lr=3e-3.")
+    return key, None if key in _CLEARABLE and text.lower() == "none" else _parse_value(text)
+
+
+def _parse_value(text: str) -> Any:
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return {"True": True, "False": False}.get(text, text)

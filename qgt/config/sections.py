@@ -1,0 +1,145 @@
+"""The sections of a config, with their keys and defaults."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+import tomli_w
+
+from qgt.config.tables import FOR_ANY_BACKEND, Table, expand, merge, without_budget, without_none
+from qgt.errors import ConfigError
+from qgt.noise import Noise
+from qgt.options import structure, within
+
+
+@attrs.frozen
+class ModelConfig:
+    """The sizes of the Transformer, and for each slot a table of `name` and options.
+
+    A `context` of None is fitted to the data.
+    """
+
+    d_model: int = attrs.field(default=16, validator=within(1))
+    heads: int = attrs.field(default=2, validator=within(1))
+    layers: int = attrs.field(default=1, validator=within(1))
+    context: int | None = attrs.field(default=None, validator=within(1))
+    bias: bool = True
+    loader: Table = attrs.Factory(lambda: {"name": "amplitude"})
+    projection: Table = attrs.Factory(lambda: {"name": "linear"})
+    scorer: Table = attrs.Factory(lambda: {"name": "dot"})
+    selector: Table = attrs.Factory(lambda: {"name": "dense"})
+    combiner: Table = attrs.Factory(lambda: {"name": "softmax"})
+    ffn: Table = attrs.Factory(lambda: {"name": "mlp"})
+    mixer: Table = attrs.Factory(lambda: {"name": "attention"})
+
+
+@attrs.frozen
+class BackendConfig:
+    """Where circuits run. In a file, the backend's own `options` stand beside these keys.
+
+    `shots` is for each circuit, and `stage_shots` replaces it in the stages that it names.
+    `total_shots` is for one forward pass of one sequence, and `split` shares it among stages.
+    """
+
+    name: str = "native"
+    shots: int | None = attrs.field(default=None, validator=within(1))
+    stage_shots: Table | None = None
+    total_shots: int | None = attrs.field(default=None, validator=within(1, 2**53))
+    split: Literal["uniform", "variance"] | Table | None = None
+    gradient: str | None = None
+    options: Table = attrs.Factory(dict)
+
+    def __attrs_post_init__(self) -> None:
+        if self.total_shots and (self.shots or self.stage_shots):
+            raise ConfigError("total_shots replaces shots and stage_shots. Set only one kind.")
+        if self.split is not None and not self.total_shots:
+            raise ConfigError("split shares out backend.total_shots. Set that too.")
+
+
+@attrs.frozen
+class DataConfig:
+    """A data set's name and its `options`, or a file and how to read it.
+
+    `valid` and `test` are each a share of `source`, or a file of their own. The data decides a
+    key that is None.
+    """
+
+    source: str = "markov"
+    task: Literal["language", "classify"] | None = None
+    text: str | int | None = None
+    label: str | int | None = None
+    header: bool | None = None
+    encoding: str = "utf-8"
+    tokenizer: Literal["char", "word", "bpe"] | None = None
+    lowercase: bool | None = None
+    vocabulary: int | None = attrs.field(default=None, validator=within(3))
+    stride: int | None = attrs.field(default=None, validator=within(1))
+    valid: float | str | None = attrs.field(default=None)
+    test: float | str | None = attrs.field(default=None)
+    options: Table = attrs.Factory(dict)
+
+    @valid.validator
+    @test.validator
+    def _check_share(self, field: "attrs.Attribute[Any]", value: float | str) -> None:
+        if not isinstance(value, str):
+            within(0, 1, exclusive=True)(self, field, value)
+
+    def __attrs_post_init__(self) -> None:
+        if sum(s for s in (self.valid, self.test) if isinstance(s, float)) >= 1:
+            raise ConfigError("data.valid and data.test must add up to less than 1.")
+
+
+@attrs.frozen
+class TrainConfig:
+    """The settings of the training loop, by default those of the paper's section 11.3."""
+
+    epochs: int = attrs.field(default=50, validator=within(1))
+    steps: int | None = attrs.field(default=None, validator=within(1))
+    batch_size: int = attrs.field(default=8, validator=within(1))
+    lr: float = attrs.field(default=1e-3, validator=within(0))
+    quantum_lr: float | None = attrs.field(default=None, validator=within(0))
+    weight_decay: float = attrs.field(default=1e-4, validator=within(0))
+    patience: int = attrs.field(default=10, validator=within(1))
+    bayes_gap: float = attrs.field(default=0.05, validator=within(0))
+    seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))
+    checkpoint_seconds: float = attrs.field(default=60.0, validator=within(0))
+    gradient_interval: int = attrs.field(default=100, validator=within(0))
+    device: str = "cpu"
+
+
+@attrs.frozen
+class Config:
+    """Everything that decides a run."""
+
+    preset: str = "tiny"
+    model: ModelConfig = attrs.Factory(ModelConfig)
+    backend: BackendConfig = attrs.Factory(BackendConfig)
+    noise: Noise = attrs.Factory(Noise)
+    data: DataConfig = attrs.Factory(DataConfig)
+    train: TrainConfig = attrs.Factory(TrainConfig)
+
+    def updated(self, *layers: Mapping[str, Any]) -> "Config":
+        """Return this config with each nested table laid over it in turn.
+
+        A layer that names another component, backend or data source drops the old one's options.
+
+        >>> Config().updated({"model": {"selector": {"name": "topk", "k": 2}}}).model.selector
+        {'name': 'topk', 'k': 2}
+        """
+        table = self.as_dict()
+        for layer in map(expand, layers):
+            table = merge(table, layer)
+        if isinstance(backend := table["backend"], dict):
+            shared = {k: backend.pop(k) for k in ("name", *FOR_ANY_BACKEND) if k in backend}
+            table["backend"] = {**shared, "options": backend}
+        return structure(Config, table, "")
+
+    def as_dict(self) -> Table:
+        """Return the nested table that a file would hold. Keys that are not set are left out."""
+        table = attrs.asdict(self)
+        table["backend"] |= table["backend"].pop("options")
+        return without_none(table)
+
+    def to_toml(self) -> str:
+        """Return the text of a file that `read_config` reads as this config, but for a budget."""
+        return tomli_w.dumps(without_budget(self.as_dict()))

@@ -1,0 +1,68 @@
+"""How one nested table of settings is laid over another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qgt.registry import COMPONENT_SLOTS
+
+Table = dict[str, Any]
+
+_CHOICES = {"backend", *(f"model.{slot}" for slot in COMPONENT_SLOTS)}
+_BUDGET = ("shots", "stage_shots", "total_shots")
+FOR_ANY_BACKEND = (*_BUDGET, "split", "gradient")
+
+
+def without_budget(table: Mapping[str, Any]) -> Table:
+    """Drop `backend.budget` from a stored table: only the person at hand may allow spending."""
+    if not isinstance(backend := table.get("backend"), dict):
+        return dict(table)
+    return {**table, "backend": {key: backend[key] for key in backend if key != "budget"}}
+
+
+def expand(table: Mapping[str, Any], prefix: str = "") -> Table:
+    """Copy a table, with each bare name of a component or backend as {"name": ...}."""
+    copy: Table = {}
+    for key, value in table.items():
+        where = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            copy[key] = expand(value, f"{where}.")
+        else:
+            copy[key] = {"name": value} if where in _CHOICES else value
+    return copy
+
+
+def merge(base: Table, layer: Table, prefix: str = "", *, drop: bool = True) -> Table:
+    """Lay `layer` over `base`. With `drop`, options go with the choice that they belonged to."""
+    merged = dict(base)
+    for key, new in layer.items():
+        old, where = base.get(key), f"{prefix}{key}"
+        if isinstance(old, dict) and isinstance(new, dict):
+            if drop and where in _CHOICES and _changes("name", old, new):
+                old = {k: old[k] for k in FOR_ANY_BACKEND if where == "backend" and k in old}
+            if drop and where == "backend":
+                old = {k: v for k, v in old.items() if k not in _replaced_budget(new)}
+            if drop and where == "data" and _changes("source", old, new):
+                old = old | {"options": {}}
+            new = merge(old, new, f"{where}.", drop=drop)
+        merged[key] = new
+    return merged
+
+
+def _replaced_budget(backend: Table) -> tuple[str, ...]:
+    """Return the keys of an earlier shot budget that a later `backend` table does away with."""
+    if "shots" in backend or "total_shots" in backend:
+        return _BUDGET if backend.get("total_shots") else (*_BUDGET, "split")
+    return ("total_shots", "split") if "stage_shots" in backend else ()
+
+
+def _changes(key: str, old: Table, new: Table) -> bool:
+    return key in new and new[key] != old.get(key)
+
+
+def without_none(table: Table) -> Table:
+    """Copy a table without the keys that are not set."""
+    return {
+        key: without_none(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if value is not None
+    }

@@ -1,0 +1,1 @@
+"""What a model costs on hardware: one traced sequence is counted, drawn or exported."""

@@ -1,0 +1,1 @@
+"""Using a trained model: scores, metrics, robustness, predictions and generated text."""
