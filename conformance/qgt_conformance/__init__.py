@@ -3,16 +3,19 @@
 Names are imported on first use, so that `qgt conformance --help` is quick.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from qgt.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from qgt_conformance.suite import Report, check_backend, check_component
+    from qgt_conformance.report import Report
+    from qgt_conformance.suite import check_backend, check_component
 
 __all__ = ["Report", "check_backend", "check_component"]
 
+_HOMES = {
+    "qgt_conformance.report": ("Report",),
+    "qgt_conformance.suite": ("check_backend", "check_component"),
+}
 
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(importlib.import_module("qgt_conformance.suite"), name)
-    raise AttributeError(f"module 'qgt_conformance' has no attribute {name!r}")
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -81,7 +81,8 @@ class Probe(nn.Module):
     def _vectors(self, x: Tensor, seed: int) -> Tensor:
         width, generator = self.site.width, torch.Generator().manual_seed(seed)
         matrix = torch.randn(width, width, generator=generator, dtype=torch.float64) * width**-0.5
-        return (x @ matrix.to(x)).view(*x.shape[:2], self.site.heads, -1).transpose(1, 2)
+        y: Tensor = x @ matrix.to(x)
+        return y.view(*x.shape[:2], self.site.heads, -1).transpose(1, 2)
 
     def _read(self, y: Vectors, x: Tensor, shape: tuple[int, ...] | None) -> Tensor:
         kinds = Tensor if self.slot in ("ffn", "mixer") else Tensor | Encoded

@@ -31,7 +31,7 @@ class Evaluate(Measure):
     def __call__(self, config: Config) -> Results:
         exact = attrs.evolve(config, backend=BackendConfig(), noise=Noise())
         folder, table = Path(_trained(exact.to_toml()).name), config.as_dict()
-        overrides = {
+        overrides: dict[str, Any] = {
             section: table[section] for section in ("backend", "noise") if section in table
         }
         result = evaluate(folder, overrides, repeats=1)

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import attrs
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from qgt.workbench.reports.images import render, tidy
@@ -32,7 +34,7 @@ def error_bars(panels: Mapping[str, Series], x_label: str, caption: str) -> Pict
         for place, (measure, series) in enumerate(panels.items(), start=1):
             axes = figure.add_subplot(rows, columns, place)
             _panel(axes, series, x_label, measure)
-        handles = list(axes.containers)
+        handles: list[Any] = list(axes.containers)
         if len(series) > 1:
             figure.legend(handles, list(series), loc="outside upper center", ncols=4, frameon=False)
         return Picture(caption, render(figure))
@@ -66,7 +68,7 @@ def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
     for rank, line in enumerate(series.values()):
         values = np.array([[e.value, e.low, e.high] for e in line.values()]).reshape(-1, 3).T
         spread = np.abs(values[1:] - values[0])
-        style = {"capsize": 3, "markersize": 4, "marker": "osD^v"[rank // 10 % 5]}
+        style: dict[str, Any] = {"capsize": 3, "markersize": 4, "marker": "osD^v"[rank // 10 % 5]}
         if numbers == xs:
             axes.errorbar(list(line), values[0], yerr=spread, linewidth=1.2, **style)
         else:
@@ -79,7 +81,7 @@ def _panel(axes: Axes, series: Series, x_label: str, measure: str) -> None:
             xlabel=x_label, ylabel=measure, xscale=_scale(numbers, 8), yscale=_scale(heights, 50)
         )
         axes.set_xticks(numbers, map(number, numbers))
-        measured = axes.yaxis
+        measured: Axis = axes.yaxis
     else:
         axes.set_yticks(range(len(xs)), map(str, xs))
         axes.set(xlabel=measure, ylim=(len(xs) - 0.5, -0.5), xscale=_scale(heights, 50))

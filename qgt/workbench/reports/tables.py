@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+from collections.abc import Sequence
 
 import attrs
 
@@ -48,7 +49,8 @@ class Table:
             for row in self.rows
         ]
         text = io.StringIO()
-        csv.writer(text).writerows(map(_inert, row) for row in [header, *rows])
+        lines: list[Sequence[Cell]] = [header, *rows]
+        csv.writer(text).writerows(map(_inert, line) for line in lines)
         return text.getvalue()
 
     def markdown(self) -> str:

@@ -70,7 +70,7 @@ def read_study(source: str | Path, *, quick: bool = False) -> Study:
         hint = suggest(str(source), names, "Studies")
         raise ConfigError(f"{str(source)!r} is neither a study nor a study file. {hint}")
     table = read_toml(path)
-    head = {key: table.pop(key) for key in ("title", "description", "inputs") if key in table}
+    head = {key: table.pop(key) for key in list(table) if key in ("title", "description", "inputs")}
     study = structure(Study, {"title": path.stem, **head}, "")
     several = table.pop("parts", None)
     if several is None:
