@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from qgt import Bill
+from qgt.config import read_config
 from qgt.errors import QgtError
 from qgt.workbench.studies.definition import read_study
+from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
 from qgt.workbench.studies.store import open_study
 from qgt.workbench.studies.summary import Grid
@@ -216,3 +219,15 @@ def test_a_study_of_format_1_opens_whole():
 def test_a_value_in_place_of_a_table_is_named(tmp_path, key):
     with pytest.raises(QgtError, match=f"{key}.NAME"):
         plan_trials(read_study(write(tmp_path)), {key: "data/"})
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("search", {"keys": 4, "queries": 8}), ("loading", {}), ("expressibility", {"samples": 2})],
+)
+def test_a_measure_runs_on_the_configs_backend(name, options):
+    model = {"d_model": 2, "ffn": {"qubits": 2, "layers": 1}}
+    config = read_config("tiny", {"model": model, "backend": {"name": "cirq"}})
+    with Bill() as bill:
+        make_measure(name, options)(config)
+    assert bill.backends == {"cirq"}

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from scipy import stats
 
-from qgt import Circuit, Expectations, Statevector, run
+from qgt import Circuit, Expectations, Statevector
 from qgt.circuit import count, input_range
 from qgt.config import Config
 from qgt.errors import ConfigError
 from qgt.model import pauli_word, resolve_choice
 from qgt.options import structure, within
 from qgt.workbench import Measure, Results
+from qgt_plugins.measures import configured
 from qgt_plugins.subroutines.ansatz import Ansatz
 
 _BINS = 32
@@ -42,6 +43,7 @@ class Expressibility(Measure):
         seeded = torch.Generator().manual_seed(config.train.seed)
         angles = 2 * math.pi * torch.rand(2, self.samples, size, generator=seeded)
 
+        run = configured.runner(config).run
         first, second = run(circuit, Statevector(), inputs=angles)
         fidelities = torch.linalg.vecdot(first, second).abs().square().clamp(max=1).double().numpy()
         haar_quantiles = 1 - (1 - fidelities) ** (2**qubits - 1)

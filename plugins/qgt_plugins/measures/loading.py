@@ -2,12 +2,13 @@
 
 import torch
 
-from qgt import Encoded, Probabilities, ops, run
+from qgt import Encoded, Probabilities, ops
 from qgt.circuit import count
 from qgt.config import Config
 from qgt.errors import ConfigError
 from qgt.model import Site
 from qgt.workbench import Measure, Results
+from qgt_plugins.measures import configured
 
 _VECTORS = 16
 
@@ -29,7 +30,7 @@ class Loading(Measure):
         barrier = ops.GlobalPhase(0.0)  # Without it, lowering cancels the CX where the halves meet.
         echo = circuit.then(barrier, circuit.inverse())
         home = Probabilities([], flags=range(circuit.qubits))
-        returned = run(echo, home, inputs=state.inputs, noise=config.noise)
+        returned = configured.runner(config).run(echo, home, state.inputs)
         return {
             "depth": cost.depth,
             "two_qubit_gates": cost.two_qubit_gates,

@@ -13,11 +13,11 @@ from torch import Tensor
 from qgt import Bill
 from qgt.config import Config
 from qgt.errors import ConfigError, DataError
-from qgt.execution import Runner
 from qgt.huggingface import register
 from qgt.model import Scores, Selector, Site, emulated
 from qgt.options import within
 from qgt.workbench import Measure, Results
+from qgt_plugins.measures import configured
 
 
 @attrs.frozen
@@ -50,8 +50,7 @@ class Pretrained(Measure):
         sample, count = (tuple(ids), config.model.context or 64), len(ids) - 1
         original = _original(self.model, *sample)
 
-        backend = {"name": config.backend.name, **config.backend.options}
-        runner = Runner(backend, config.backend.shots, config.train.seed, noise=config.noise)
+        runner = configured.runner(config)
         choices = {"selector": config.model.selector}
         watcher = _Watcher(Site(width=1, causal=True, runner=runner, choices=choices))
         slots = {slot: getattr(config.model, slot) for slot in ("loader", "scorer", "combiner")}

@@ -6,6 +6,7 @@ import torch
 from qgt.config import Config
 from qgt.options import within
 from qgt.workbench import Measure, Results
+from qgt_plugins.measures import configured
 from qgt_plugins.subroutines.search import Search, search
 
 
@@ -25,7 +26,8 @@ class SearchCost(Measure):
     def __call__(self, config: Config) -> Results:
         seed = config.train.seed
         scores = torch.randn(self.queries, self.keys, generator=torch.Generator().manual_seed(seed))
-        found = search(scores, Search(k=self.k, emulate=self.emulate, seed=seed))
+        options = Search(k=self.k, emulate=self.emulate, seed=seed)
+        found = search(scores, options, runner=configured.runner(config))
         best, calls = scores.topk(min(self.k, self.keys)).indices, found.calls.double().mean()
         return {
             "calls": calls,
