@@ -17,7 +17,7 @@ from qgt.errors import QgtError
 from qgt.workbench.studies.definition import read_study
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
-from qgt.workbench.studies.store import open_study
+from qgt.workbench.studies.store import claim, open_study
 from qgt.workbench.studies.summary import Grid
 from qgt.workbench.studies.trials import plan_trials
 
@@ -231,3 +231,15 @@ def test_a_measure_runs_on_the_configs_backend(name, options):
     with Bill() as bill:
         make_measure(name, options)(config)
     assert bill.backends == {"cirq"}
+
+
+def test_a_setting_that_the_grid_overrules_is_named(tmp_path):
+    _, (note,) = plan_trials(read_study(write(tmp_path)), {"train": {"lr": 1, "steps": 1}})
+    assert "varies train.lr," in note
+
+
+def test_a_second_process_is_refused_and_changes_nothing(tmp_path):
+    study = read_study(write(tmp_path))
+    with claim(tmp_path / "out", study.title), pytest.raises(QgtError, match="Another process"):
+        run_study(study, tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == []

@@ -99,7 +99,7 @@ def _part(tables: list[Table], folder: Path, quick: bool) -> Part:
         if key == "base":
             merged["layers"].append(_base(value, folder))
         elif key == "grid" and isinstance(value, dict):
-            merged["grid"] |= _dotted(value)
+            merged["grid"] |= dotted(value)
         elif key != "quick":
             merged[key] = value
     part = structure(Part, merged, "")
@@ -115,11 +115,11 @@ def _base(base: Any, folder: Path) -> Table:
     return read_toml(folder / base) if (folder / base).is_file() else {"preset": base}
 
 
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> Table:
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Table:
     """Give `train.lr = [...]` and `"train.lr" = [...]` one meaning."""
     flat: Table = {}
     for key, value in table.items():
         flat |= (
-            _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
         )
     return flat

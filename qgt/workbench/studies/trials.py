@@ -14,7 +14,7 @@ from qgt.config import read_config
 from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError, LimitError, QgtError, suggest
 from qgt.registry import installed
-from qgt.workbench.studies.definition import Part, Study, Table
+from qgt.workbench.studies.definition import Part, Study, Table, dotted
 from qgt.workbench.studies.measures import make_measure
 
 _MOST_TRIALS = 100_000
@@ -50,7 +50,7 @@ class Trial:
 
 
 def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial], list[str]]:
-    """Return the trials, and a note on each part that is left out for want of an input.
+    """Return the trials, and a note on each part that lacks an input or overrules a setting.
 
     `overrides` lie over each part's base and under its grid. Their `inputs` give the paths.
     """
@@ -67,6 +67,10 @@ def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial]
             how = "; ".join(f"--set inputs.{name}=PATH ({study.inputs[name]})" for name in missing)
             notes.append(f"The part {part.name!r} was left out. It needs {how}.")
             continue
+        varied = {"train.seed", *part.grid, *(k for v in part.variants.values() for k in dotted(v))}
+        if beaten := sorted(varied & dotted(overrides).keys()):
+            who = f"The part {part.name!r}" if part.name else "The study"
+            notes.append(f"{who} varies {', '.join(beaten)}, and its values win over yours.")
         size = math.prod(map(len, [part.seeds, part.variants or [0], *part.grid.values()]))
         if len(trials) + size > _MOST_TRIALS:
             raise LimitError(f"A study has at most {_MOST_TRIALS:,} runs. Make its grid smaller.")
