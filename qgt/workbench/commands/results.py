@@ -52,7 +52,10 @@ def show_result(result: Mapping[str, Any]) -> None:
         show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
         chances = [(costs["success_probability"], name) for name, costs in bill["stages"].items()]
         if lowest := min((pair for pair in chances if pair[0] is not None), default=None):
-            show(f"Post-selection passes least often in {lowest[1]}: {100 * lowest[0]:.3g}%.")
+            bound = "at least " * bool(bill["noise"])
+            show(
+                f"Post-selection passes least often in {lowest[1]}: {bound}{100 * lowest[0]:.3g}%."
+            )
         for noise in bill["noise"]:
             show(f"Noise: {', '.join(f'{k} {v}' for k, v in noise.items() if _is_set(v))}.")
         if bill["simulator_only"]:
