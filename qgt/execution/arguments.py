@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from qgt.circuit import Bindings, Circuit
-from qgt.errors import CircuitError
+from qgt.errors import CircuitError, ConfigError
 
 Inputs = Tensor | tuple[Tensor, ...] | None
 
@@ -52,6 +53,8 @@ def _tensor(value: Any) -> Tensor:
         ) from error
     if tensor.is_complex():
         raise CircuitError(f"Inputs and weights must be real, not {tensor.dtype}.")
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ConfigError("Circuits give no forward-mode derivatives. Use backward instead.")
     return tensor
 
 

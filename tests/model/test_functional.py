@@ -5,6 +5,7 @@ import torch
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.autograd import forward_ad
 from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
@@ -135,3 +136,10 @@ def test_a_finite_mask_hides_keys_from_the_search_and_the_bill(low):
     everywhere = torch.full((16, 16), low).double()
     theirs = scaled_dot_product_attention(q, k, v, everywhere)
     assert_close(qgt.attention(q, k, v, everywhere), theirs, atol=1e-6, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused_and_not_dropped():
+    x, direction = tensors((3, 2), (3, 2))
+    with forward_ad.dual_level(), pytest.raises(ConfigError, match="forward-mode"):
+        qgt.attention(*[forward_ad.make_dual(x.detach(), direction)] * 3, scorer="hadamard")
