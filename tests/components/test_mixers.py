@@ -82,3 +82,16 @@ def test_the_causal_circuits_under_shots_give_the_same_filter():
     with torch.no_grad():
         bound = x.norm() * 6 * exact.kernel.abs().sum() * (30 / 10**10) ** 0.5
         assert 0 < (sampled(x) - exact(x)).abs().max() < bound
+
+
+def test_under_gate_noise_the_filters_gradient_is_that_of_the_noisy_output():
+    torch.manual_seed(0)
+    runner = Runner(noise={"depolarizing": 0.02})
+    layer = Site(width=1, context=2, causal=True, runner=runner, choices={"mixer": "qft"})
+    layer, x = layer.build("mixer").double(), torch.randn(1, 2, 1).double()
+    weights = dict(layer.named_parameters())
+
+    def output(*values):
+        return torch.func.functional_call(layer, dict(zip(weights, values, strict=True)), (x, None))
+
+    assert torch.autograd.gradcheck(output, tuple(weights.values()), atol=1e-7, rtol=0)

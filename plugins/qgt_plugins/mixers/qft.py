@@ -43,7 +43,8 @@ class QFTMixer(FourierMixer):
         x = Encoded.from_vectors(signals)
         circuit = _filtered(x.circuit, response.shape[-1])
         parts = torch.view_as_real(response).flatten(-2)
-        largest = _SLACK * parts.detach().abs().amax(-1, keepdim=True)
+        largest = _SLACK * parts.abs().amax(-1, keepdim=True)
+        largest = largest if self.site.runner.noise else largest.detach()  # Else it cancels.
         largest = largest.masked_fill(largest == 0, 1)
         filtered = attrs.evolve(
             x,
