@@ -12,7 +12,7 @@ from qgt.noise import Noise
 from qgt.options import structure, within
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class ModelConfig:
     """The sizes of the Transformer, and for each slot a table of `name` and options.
 
@@ -33,7 +33,7 @@ class ModelConfig:
     mixer: Table = attrs.Factory(lambda: {"name": "attention"})
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class BackendConfig:
     """Where circuits run. In a file, the backend's own `options` stand beside these keys.
 
@@ -56,7 +56,7 @@ class BackendConfig:
             raise ConfigError("split shares out backend.total_shots. Set that too.")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class DataConfig:
     """A data set's name and its `options`, or a file and how to read it.
 
@@ -89,7 +89,7 @@ class DataConfig:
             raise ConfigError("data.valid and data.test must add up to less than 1.")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class TrainConfig:
     """The settings of the training loop, by default those of the paper's section 11.3."""
 
@@ -107,7 +107,7 @@ class TrainConfig:
     device: str = "cpu"
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Config:
     """Everything that decides a run."""
 

@@ -32,7 +32,7 @@ from qgt.workbench.training.resuming import Ledger, finished_result
 
 def train(
     config: Config,
-    out: Path | None = None,
+    out: str | Path | None = None,
     *,
     overwrite: bool = False,
     resume: bool = False,
@@ -45,7 +45,7 @@ def train(
     """
     if resume and (overwrite or out is None):
         raise RunError("--resume goes on with the run in --out. Give --out, and no --overwrite.")
-    config = resolve(config)
+    config, out = resolve(config), None if out is None else Path(out)
     splits, source = load_splits(config), Path(config.data.source)
     torch.manual_seed(config.train.seed)
     model = build_model(config, splits.vocabulary)
@@ -101,7 +101,7 @@ def train(
 
 
 def evaluate(
-    folder: Path,
+    folder: str | Path,
     overrides: Mapping[str, Any] | None = None,
     *,
     limit: int | None = None,

@@ -16,7 +16,7 @@ from qgt_plugins.datasets.markov import Markov
 
 def splits_of(content, context=4, known=None, **keys):
     Path("a.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-    config = Config(model=ModelConfig(context=context), data=DataConfig("a.txt", **keys))
+    config = Config(model=ModelConfig(context=context), data=DataConfig(source="a.txt", **keys))
     return load_splits(config, known)
 
 

@@ -31,7 +31,7 @@ def lines(pattern, rows=ROWS):
 
 def rows_of(name, content, **keys):
     Path(name).write_bytes(content.encode())
-    return read(Path(name), DataConfig(name, **keys))
+    return read(Path(name), DataConfig(source=name, **keys))
 
 
 def splits_of(name, content, seed=0, context=None, **keys):

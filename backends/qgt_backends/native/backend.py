@@ -19,7 +19,7 @@ from qgt_backends.native.torch_engine import run_in_torch
 _BEYOND_BASIS = {"CZ", "CCX", "SWAP", "Prepare", "Unprepare", "controlled", "multiplexed"}
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class NativeBackend(Backend):
     """A compiled state-vector simulator with adjoint gradients.
 
