@@ -8,9 +8,7 @@ from torch import Tensor, nn
 
 from qgt.config import Config
 from qgt.dataset import Examples, Splits
-from qgt.workbench.data import load_splits
-from qgt.workbench.evaluation.metrics import bigram, confusion, macro_f1
-from qgt.workbench.studies.measures import Measure, Results
+from qgt.workbench import Measure, Results, bigram, confusion, load_splits, macro_f1
 
 _PENALTIES = (1.0, 0.25)
 

@@ -7,11 +7,10 @@ from typing import Any
 import attrs
 
 from qgt.config.files import anchor_paths, read_toml
+from qgt.config.tables import Table
 from qgt.errors import ConfigError, suggest
 from qgt.options import structure
 from qgt.registry import installed
-
-Table = dict[str, Any]
 
 
 @attrs.frozen(kw_only=True)

@@ -12,9 +12,10 @@ import attrs
 
 from qgt.config import read_config
 from qgt.config.overrides import parse_overrides
+from qgt.config.tables import Table
 from qgt.errors import ConfigError, LimitError, QgtError, suggest
 from qgt.registry import installed
-from qgt.workbench.studies.definition import Part, Study, Table, dotted
+from qgt.workbench.studies.definition import Part, Study, dotted
 from qgt.workbench.studies.measures import make_measure
 
 _MOST_TRIALS = 100_000
