@@ -12,6 +12,7 @@ from qgt import Circuit, Input, ops
 from qgt.circuit import Operation, Parameter, input_range
 from qgt.errors import ConfigError, LimitError
 from qgt_plugins.subroutines.block_encoding import BlockEncoding
+from qgt_plugins.subroutines.indexing import index_qubits
 from qgt_plugins.subroutines.orthogonal import rotation_angles, rotation_targets
 from qgt_plugins.subroutines.weighted_sum import roots
 
@@ -47,8 +48,8 @@ def _by_columns(matrix: Tensor) -> BlockEncoding:
     return BlockEncoding(
         circuit=circuit,
         inputs=(matrix.mT.flatten(-2), norms),
-        source=tuple(range(_qubits(columns))),
-        target=tuple(range(_qubits(columns), circuit.qubits)),
+        source=tuple(range(index_qubits(columns))),
+        target=tuple(range(index_qubits(columns), circuit.qubits)),
         matrix=rest,
         alpha=torch.linalg.vector_norm(norms, dim=-1),
     )
@@ -56,8 +57,8 @@ def _by_columns(matrix: Tensor) -> BlockEncoding:
 
 @functools.lru_cache(maxsize=64)
 def _column_circuit(rows: int, columns: int) -> Circuit:
-    source = range(_qubits(columns))
-    target = range(len(source), len(source) + _qubits(rows))
+    source = range(index_qubits(columns))
+    target = range(len(source), len(source) + index_qubits(rows))
     entries: list[Parameter] = [
         Input(j * rows + i) if i < rows and j < columns else 0.0
         for j in range(2 ** len(source))
@@ -81,7 +82,7 @@ def _by_paulis(matrix: Tensor) -> BlockEncoding:
         rest = rest + (moving @ signs)[..., j[:, None] ^ j, j][..., :rows, :columns]
         coefficients = torch.where(small, coefficients.detach(), coefficients)
     signed, plain, alpha = roots(coefficients.flatten(-2))
-    return _in_place(_pauli_circuit(_qubits(size)), (signed, plain), rest, alpha)
+    return _in_place(_pauli_circuit(index_qubits(size)), (signed, plain), rest, alpha)
 
 
 @functools.lru_cache(maxsize=64)
@@ -107,7 +108,7 @@ def _by_svd(matrix: Tensor) -> BlockEncoding:
     found = [_dilation(tuple(one.tolist()), size) for one in square.reshape(-1, size * size)]
     angles, alpha = (matrix.new_tensor(np.array(part)) for part in zip(*found, strict=True))
     inputs = (angles.view(*batch, -1),)
-    return _in_place(_svd_circuit(_qubits(size)), inputs, matrix.detach(), alpha.view(batch))
+    return _in_place(_svd_circuit(index_qubits(size)), inputs, matrix.detach(), alpha.view(batch))
 
 
 @functools.lru_cache(maxsize=64)
@@ -133,8 +134,8 @@ def _in_place(
     circuit: Circuit, inputs: tuple[Tensor, ...], matrix: Tensor, alpha: Tensor
 ) -> BlockEncoding:
     """Describe a circuit that applies the matrix, padded to a square, to its first qubits."""
-    register = tuple(range(_qubits(max(matrix.shape[-2:]))))
-    target, source = (register[-_qubits(size) :] for size in matrix.shape[-2:])
+    register = tuple(range(index_qubits(max(matrix.shape[-2:]))))
+    target, source = (register[-index_qubits(size) :] for size in matrix.shape[-2:])
     return BlockEncoding(
         circuit=circuit, inputs=inputs, source=source, target=target, matrix=matrix, alpha=alpha
     )
@@ -142,9 +143,5 @@ def _in_place(
 
 def _square(matrix: Tensor) -> Tensor:
     rows, columns = matrix.shape[-2:]
-    size = 2 ** _qubits(max(rows, columns))
+    size = 2 ** index_qubits(max(rows, columns))
     return torch.nn.functional.pad(matrix, (0, size - columns, 0, size - rows))
-
-
-def _qubits(size: int) -> int:
-    return max(1, (size - 1).bit_length())
