@@ -1,49 +1,88 @@
 """Run the examples of the README and of each page in docs/, in order, in an empty folder.
 
 A `toml` block whose first line is `# NAME.toml` is saved under that name. A shell block runs if it
-calls `qgt` and installs nothing. A page's `python` blocks then run as one script.
+calls `qgt` and installs nothing. A page's `python` blocks and plain `qgt` commands share one
+process, so that torch loads once.
 """
 
 import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 
+from qgt.config import Config
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_COMMAND = """
+try:
+    __import__("qgt.workbench.cli").workbench.cli.main({arguments!r})
+except SystemExit as stop:
+    assert not stop.code, {arguments!r}
+"""
 
 
-def blocks(page, languages):
-    pattern = rf"^```(?:{languages})\n(.*?)^```"
-    return re.findall(pattern, page.read_text(encoding="utf-8"), re.M | re.S)
+def statements(page):
+    """Yield Python that does what each example of the page does."""
+    pattern = r"^```(toml|python|sh)\n(.*?)^```"
+    for language, block in re.findall(pattern, page.read_text(encoding="utf-8"), re.M | re.S):
+        if language == "python":
+            yield block
+        elif language == "toml":
+            if named := re.match(r"# (\S+\.toml)\n", block):
+                yield f"__import__('pathlib').Path({named[1]!r}).write_text({block!r}, 'utf-8')"
+        elif re.search(r"^qgt ", block, re.M) and not re.search(r"pip install|^make ", block, re.M):
+            for line in block.replace("\\\n", " ").splitlines():
+                if line.startswith("qgt ") and not re.search(r"[|<>;&$]", line):
+                    yield RUN_COMMAND.format(arguments=shlex.split(line, comments=True)[1:])
+                else:
+                    yield f"__import__('subprocess').run({line!r}, shell=True, check=True)"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     shutil.copy(ROOT / "README.md", tmp_path)
-    for block in blocks(page, "toml"):
-        if named := re.match(r"# (\S+\.toml)\n", block):
-            (tmp_path / named[1]).write_text(block, encoding="utf-8")
-    commands = [
-        ["sh", "-ec", block]
-        for block in blocks(page, "sh|bash|shell")
-        if re.search(r"^qgt ", block, re.M) and not re.search(r"pip install|^make ", block, re.M)
-    ]
-    if script := "\n".join(blocks(page, "python")):
-        (tmp_path / "page.py").write_text(script, encoding="utf-8")
-        commands.append([sys.executable, "page.py"])
+    command = [sys.executable, "-c", "\n".join(statements(page))]
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for command in commands:
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, f"{command[-1]}\n{done.stderr}"
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in anchors, f"{name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"), re.M)
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
+@pytest.mark.parametrize("section", attrs.fields(Config)[1:], ids=lambda section: section.name)
+def test_every_config_key_is_documented(section):
+    text = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    table = re.search(r"(^\|.*\n)+", text.split(f"\n## `{section.name}`\n")[1], re.M)[0]
+    keys = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*?\|", table, re.M)))
+    assert set(keys) | {"options"} == set(attrs.fields_dict(section.type)) | {"options"}
+
+
+@pytest.mark.parametrize("page", ["claims.md", "pretrained.md"])
+def test_generated_tables_match_the_stored_results(page):
+    refreshed = runpy.run_path(ROOT / "docs" / "results" / "refresh.py")["refreshed"]
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    emptied = re.sub(r"(<!-- results .*\n)(\|.*\n)+", r"\1", text)
+    assert emptied != text == refreshed(emptied)
