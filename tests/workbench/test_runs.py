@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import qgt
+from qgt.config import read_config
 from qgt.errors import RunError
+from qgt.workbench import evaluate, train
 
 QUICK = ["train", "classical", "--set", "train.steps=2", "--set", "data.options.valid=8"]
 
@@ -13,6 +15,18 @@ QUICK = ["train", "classical", "--set", "train.steps=2", "--set", "data.options.
 def test_a_run_of_format_1_still_scores_as_it_did(cli, sample):
     saved = json.loads((sample / "metrics.json").read_text())
     assert cli.json("evaluate", sample)["test"] == pytest.approx(saved["test"], rel=1e-4)
+
+
+def test_a_run_of_format_1_has_a_report_with_its_hardware_and_time(cli, sample):
+    page = Path(cli.json("report", sample)["report"]).read_text(encoding="utf-8")
+    assert json.loads((sample / "run.json").read_text())["hardware"] in page
+    assert json.loads((sample / "metrics.json").read_text())["cpu_seconds"] > 0
+    assert "W a core" in page
+
+
+def test_a_folder_may_be_given_as_text():
+    config = read_config("classical", {"train": {"steps": 1}, "data": {"options": {"test": 8}}})
+    assert train(config, "run")["test"] == pytest.approx(evaluate("run")["test"])
 
 
 def test_load_gives_the_trained_model_and_leaves_the_generator_alone(sample):
