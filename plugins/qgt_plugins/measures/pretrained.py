@@ -90,7 +90,7 @@ class _Watcher(Selector):
 def _load(name: str) -> tuple[Any, Any]:
     import transformers
 
-    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.utils.logging.disable_progress_bar()
     safe: dict[str, Any] = {"trust_remote_code": False}
     try:
         model = transformers.AutoModelForCausalLM.from_pretrained(
