@@ -8,7 +8,7 @@ demo: $(VENV)/.qgt-installed
 	$(VENV)/bin/qgt train
 
 test: $(VENV)/bin/tox
-	$(VENV)/bin/tox run
+	$(VENV)/bin/tox run-parallel --parallel 2 --parallel-no-spinner
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qgt needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
