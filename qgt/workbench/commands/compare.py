@@ -71,5 +71,7 @@ def compare(
         return
     for table in (judgement.table(), judgement.bill()):
         terminal.show(f"\n{table.title}")
-        terminal.show_table(table.header, table.texts(), numbers=True)
-    terminal.show("\n".join(["", *judgement.notes, f"Report: {report}", judgement.verdict()]))
+        terminal.show_table(table.header, table.texts(intervals=False), numbers=True)
+    terminal.show(
+        "\n".join(["", *judgement.notes, f"Report, with intervals: {report}", judgement.verdict()])
+    )

@@ -19,7 +19,8 @@ _SAME = "no detectable difference"
 _METHOD = (
     "Every model saw the same splits and seeds and the same learning rates. For each seed, the "
     "rate with the lowest validation loss was kept. A difference counts if a paired t-test gives "
-    "p below 0.05 after Bonferroni's correction. No detectable difference is not proof of equality."
+    "p below 0.05 after Bonferroni's correction. The intervals are not corrected. "
+    "No detectable difference is not proof of equality."
 )
 
 
@@ -70,7 +71,7 @@ class Judgement:
         names |= {TWIN: "its classical twin", MATCHED: "a classical model of its size"}
         details = [
             f"{links[outcome]} {names.get(label, label)}"
-            for label, outcome in outcomes.items()
+            for label, outcome in sorted(outcomes.items(), key=lambda item: item[1] == _SAME)
             if outcome in links
         ]
         return f"Verdict: {head}." + (f" This config is {'; '.join(details)}." if details else "")
@@ -84,7 +85,7 @@ class Judgement:
             name = f"{self._floor_name()} floor" if label == FLOOR else label
             rows.append([name, self._size(label), estimate(self._values(label)), *tested])
         header = ["model", "parameters", self.metric, "this config minus it", "p", "d"]
-        return Table(f"Means over {len(self.runs[OWN])} seeds, with 95% intervals", header, rows)
+        return Table(f"Means over {len(self.runs[OWN])} seeds", header, rows)
 
     def bill(self) -> Table:
         """Return what one run of this config cost, on average."""

@@ -84,9 +84,9 @@ class Table:
         body = "\n".join(f"<tr>{row}</tr>" for row in rows)
         return f"<table><caption>{html.escape(self.title)}</caption>\n{body}\n</table>"
 
-    def texts(self) -> list[list[str]]:
+    def texts(self, *, intervals: bool = True) -> list[list[str]]:
         """Return the rows as they are shown."""
-        return [[_text(cell) for cell in row] for row in self.rows]
+        return [[_text(cell, intervals) for cell in row] for row in self.rows]
 
     def _lines(self) -> list[list[str]]:
         lines = [self.header, *self.texts()]
@@ -99,7 +99,9 @@ class Table:
         return [not any(isinstance(cell, str) for cell in column) for column in self._columns()]
 
 
-def _text(cell: Cell) -> str:
+def _text(cell: Cell, interval: bool) -> str:
+    if isinstance(cell, Estimate) and not interval:
+        return number(cell.value)
     if cell is None:
         return ""
     return str(cell) if isinstance(cell, str | bool | Estimate) else number(cell)
