@@ -1,5 +1,6 @@
 """The portable noise model, and how its errors are mitigated."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -70,17 +71,17 @@ class Noise:
         """Return the depolarizing and the damping that follow a gate on 0, 1 or 2 qubits."""
         return (0.0, *_pair(self.depolarizing))[qubits], (0.0, *_pair(self.damping))[qubits]
 
-    @property
+    @functools.cached_property
     def on_gates(self) -> bool:
         """Whether any gate is noisy."""
         return any((*self.after_gate(1), *self.after_gate(2)))
 
-    @property
+    @functools.cached_property
     def gate_by_gate(self) -> bool:
         """Whether results depend on the lowered gates, and not only on their product."""
         return self.on_gates or "zne" in self.mitigation
 
-    @property
+    @functools.cached_property
     def flips(self) -> tuple[float, ...]:
         """The chances of reading 1 for a 0, and 0 for a 1."""
         return _pair(self.readout)

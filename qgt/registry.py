@@ -19,6 +19,8 @@ SLOTS = (*COMPONENT_SLOTS, "backend", "dataset", "preset", "measure", "study")
 
 hookimpl = pluggy.HookimplMarker("qgt")
 
+_resolve = functools.cache(pkgutil.resolve_name)
+
 
 class _Hooks:
     @pluggy.HookspecMarker("qgt")
@@ -40,7 +42,7 @@ class Entry:
         if not isinstance(self.target, str):
             return self.target
         try:
-            return pkgutil.resolve_name(self.target)
+            return _resolve(self.target)
         except QgtError:
             raise
         except Exception as error:

@@ -33,10 +33,15 @@ class Bindings:
         """The inputs and then the weights, so that `groups[symbol.group]` holds a symbol."""
         return (*self.inputs, self.weights)
 
+    @functools.cached_property
+    def chosen(self) -> Tensor | None:
+        """The flat positions in the batch of the rows that are run; None for all."""
+        return None if self.where is None else self.where.flatten().nonzero()[:, 0]
+
     @property
     def rows(self) -> int:
         """How many rows are run."""
-        return math.prod(self.shape) if self.where is None else int(self.where.count_nonzero())
+        return math.prod(self.shape) if self.chosen is None else len(self.chosen)
 
     def gather(self, parameters: Sequence[Parameter]) -> Tensor:
         """Return the parameters' values, (..., parameters), broadcast no further than needed."""
@@ -62,9 +67,10 @@ class Bindings:
     def unflatten(self, table: Tensor) -> Tensor:
         """Return (rows, columns) in the batch's shape, with zeros in the rows that were not run."""
         shape = (*self.shape, table.shape[-1])
-        if self.where is None:
+        if self.chosen is None:
             return table if table.shape == shape else table.reshape(shape)
-        return table.new_zeros(shape).masked_scatter(self.where[..., None], table)
+        full = table.new_zeros(math.prod(self.shape), table.shape[-1])
+        return full.index_copy_(0, self.chosen.to(table.device), table).view(shape)
 
 
 @functools.lru_cache(maxsize=1024)

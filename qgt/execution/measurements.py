@@ -4,6 +4,7 @@
 is not renormalised, so it stays linear in the state and its gradient stays unbiased.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -53,12 +54,7 @@ class Expectations:
 
     def size(self, qubits: int) -> int:
         """Return how many numbers a row gives, on a circuit of that many qubits."""
-        _check_qubits(self.flags, qubits)
-        for word in self.paulis:
-            if len(word) != qubits:
-                raise CircuitError(f"{word!r} needs one letter for each of the {qubits} qubits.")
-            if any(word[flag] != "I" for flag in self.flags):
-                raise CircuitError(f"{word!r} must have I on the flag qubits {self.flags}.")
+        _check_words(self.paulis, self.flags, qubits)
         return len(self.paulis)
 
 
@@ -68,3 +64,13 @@ Measurement = Statevector | Probabilities | Expectations
 def _check_qubits(named: tuple[int, ...], qubits: int) -> None:
     if len(set(named)) < len(named) or max(named, default=0) >= qubits:
         raise CircuitError(f"Measure distinct qubits from 0 to {qubits - 1}, not {named}.")
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_words(words: tuple[str, ...], flags: tuple[int, ...], qubits: int) -> None:
+    _check_qubits(flags, qubits)
+    for word in words:
+        if len(word) != qubits:
+            raise CircuitError(f"{word!r} needs one letter for each of the {qubits} qubits.")
+        if any(word[flag] != "I" for flag in flags):
+            raise CircuitError(f"{word!r} must have I on the flag qubits {flags}.")

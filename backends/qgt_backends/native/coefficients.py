@@ -10,7 +10,11 @@ from qgt_backends.native import packs as p
 from qgt_backends.native.program import FIXED, MATRIX
 
 helper: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy"
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
+    error_model="numpy",
+    forceinline=True,
 )
 """Compiles a function that only the kernel calls."""
 

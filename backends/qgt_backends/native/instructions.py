@@ -83,10 +83,12 @@ def measure(
 ) -> None:
     """Add the measurement to the rows of `out` that `starts` points at, in the `live` lanes."""
     zero = p.number(state[0], 0.0, 0.0)
+    mean = p.real(zero)
     for n in range(len(program)):
         op = program[n]
         if op.kind < MEAN:
             continue
+        unfinished = n + 1 < len(program) and program[n + 1].target == op.target
         psi, walk, base, mask = p.at(state, op.region), p.at(steps, op.walk), op.base, op.mask
         factor = p.number(zero, constants[2 * op.slot], constants[2 * op.slot + 1]) * live
         for branch in range(op.branches):
@@ -98,7 +100,10 @@ def measure(
                 for i in range(1, op.count + 1):
                     total = total + p.conj(psi[here ^ mask]) * psi[here]
                     here ^= walk[trailing_zeros(i)]
-                p.scatter(p.real(total * factor), out, starts, op.target + branch)
+                mean = mean + p.real(total * factor)
+                if not unfinished:
+                    p.scatter(mean, out, starts, op.target + branch)
+                    mean = p.real(zero)
             base ^= steps[op.branch_walk + trailing_zeros(branch + 1)]
 
 
@@ -118,6 +123,7 @@ def unmeasure(
     psi, lam = p.at(state, last.region), p.at(adjoints, last.region)
     for i in range(last.size):
         lam[i] = zero
+    slope, column = p.real(zero), -1
     for n in range(len(program)):
         op = program[n]
         if op.kind < MEAN:
@@ -130,7 +136,10 @@ def unmeasure(
                 im = p.gather(zero, upstream, starts, 2 * branch + 1)
                 lam[base] = p.number(zero, re, im) * live
             else:
-                pull, here = factor * p.gather(zero, upstream, starts, op.target + branch), base
+                if column != op.target + branch:
+                    column = op.target + branch
+                    slope = p.gather(zero, upstream, starts, column)
+                pull, here = factor * slope, base
                 for i in range(1, op.count + 1):
                     lam[here ^ mask] = p.madd(pull, psi[here], lam[here ^ mask])
                     here ^= walk[trailing_zeros(i)]

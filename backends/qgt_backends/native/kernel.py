@@ -14,18 +14,20 @@ from qgt_backends.native.program import ALWAYS
 
 
 @helper
-def _locate(layout: Any, index: Any, distance: int, starts: Any, lanes: int) -> None:
+def _locate(
+    layout: Any, axes: int, groups: int, index: Any, distance: int, starts: Any, lanes: int
+) -> None:
     """Move `index` on by `distance` rows, and write where each group's data for it starts."""
-    axes = layout.shape[1] - 1
     for axis in range(axes - 1, -1, -1):
         index[axis] += distance
-        if index[axis] < layout[0, axis]:
+        if index[axis] < layout[axis]:
             break
-        distance, index[axis] = index[axis] // layout[0, axis], index[axis] % layout[0, axis]
-    for group in range(len(layout) - 1):
-        start = layout[group + 1, axes]
+        distance, index[axis] = index[axis] // layout[axis], index[axis] % layout[axis]
+    for group in range(groups):
+        strides = p.at(layout, (group + 1) * (axes + 1))
+        start = strides[axes]
         for axis in range(axes):
-            start += index[axis] * layout[group + 1, axis]
+            start += index[axis] * strides[axis]
         starts[group * lanes] = start
 
 
@@ -78,17 +80,27 @@ def simulate(
     for i in range(coefficients if differentiate else 0):
         pulls[i] = zero
 
-    position = 0
+    shape, axes, width, position = p.at(layout, 0), layout.shape[1] - 1, results.shape[1], 0
     for tile in range(first, last + lanes, lanes):
         changed = -1 if tile == first or tile >= last else 0
-        for lane in range(lanes if tile < last else 0):
-            row = min(tile + lane, last - 1)  # Spare lanes repeat the last row and count as zero.
-            flat = chosen[row] if len(chosen) else row
-            _locate(layout, index, flat - position, p.at(coming, lane), lanes)
-            position, outputs[lane], order[lane] = flat, row * results.shape[1], tile + lane < last
+        if tile < last:
+            for lane in range(lanes):  # Spare lanes repeat the last row and count as zero.
+                row = min(tile + lane, last - 1)
+                outputs[lane], order[lane] = row * width, tile + lane < last
+                step = (chosen[row] if len(chosen) else row) - position
+                position += step
+                if lane and axes and index[axes - 1] + step < shape[axes - 1]:
+                    index[axes - 1] += step  # The usual case: along the last axis.
+                    for group in range(groups):
+                        at, stride = group * lanes + lane, shape[(group + 2) * (axes + 1) - 2]
+                        coming[at] = coming[at - 1] + step * stride
+                else:
+                    _locate(shape, axes, groups, index, step, p.at(coming, lane), lanes)
             for group in range(groups):
-                if coming[group * lanes + lane] != starts[group * lanes + lane]:
-                    changed |= 1 << group % 62
+                moved = 0
+                for at in range(group * lanes, (group + 1) * lanes):
+                    moved |= coming[at] ^ starts[at]
+                changed |= (moved != 0) << group % 62
         for i in range(len(recipes) if differentiate and tile > first else 0):
             if recipes[i].groups & changed & ~ALWAYS:
                 drain(recipes[i], terms, fixed, table, pulls, p.at(gradient, 0), own, lanes)

@@ -46,8 +46,8 @@ class Launch:
         self.shapes = tuple(group.shape for group in groups)
         self.data = np.concatenate(groups, axis=None)
         self.layout = _layout(bindings.shape, self.shapes)
-        where = bindings.where
-        self.chosen = _NO_ROWS if where is None else np.flatnonzero(where.numpy(force=True))
+        chosen = bindings.chosen
+        self.chosen = _NO_ROWS if chosen is None else chosen.contiguous().numpy(force=True)
         tiles = -(-self.rows // self.lanes)
         copies = max(2, 2**22 // max(1, self.data.size))
         self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, _MOST_CHUNKS))
