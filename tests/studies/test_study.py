@@ -128,7 +128,7 @@ def test_a_script_registers_a_measure_and_a_crash_costs_one_run(tmp_path):
     (tmp_path / "script.py").write_text(
         "import os, qgt\n"
         "from qgt.workbench.cli import main\n"
-        "from qgt.workbench.studies import Measure\n"
+        "from qgt.workbench import Measure\n"
         "class Fragile(Measure):\n"
         "    def __call__(self, config):\n"
         "        return os._exit(9) if config.train.seed == 1 else {'x': config.train.seed}\n"

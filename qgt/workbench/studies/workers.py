@@ -25,10 +25,9 @@ Files = Mapping[str, Mapping[str, bytes]]
 
 
 def perform(trial: Trial, files: Files | None = None) -> Outcome:
-    """Measure a trial on one thread. `files` are the contents of its paths, if they were sent."""
+    """Measure a trial. `files` are the contents of its paths, if they were sent."""
     import torch
 
-    torch.set_num_threads(1)
     torch.manual_seed(trial.seed)
     start = time.thread_time()
     try:
@@ -59,7 +58,7 @@ def run_locally(trials: Sequence[Trial], workers: int) -> Outcomes:
                     else ProcessPoolExecutor(1, context, _start, (stop, scripted))
                 )
                 trial = waiting.popleft()
-                running[pool.submit(perform, trial)] = trial, pool
+                running[pool.submit(_perform_alone, trial, {})] = trial, pool
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 trial, pool = running.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):
@@ -118,8 +117,11 @@ _TURN = threading.Lock()
 
 
 def _perform_alone(trial: Trial, files: Files) -> Outcome:
-    """The threads of a Dask worker share torch's random state, so they take turns."""
+    """Use one thread. A Dask worker's threads share torch's random state, so they take turns."""
+    import torch
+
     with _TURN:
+        torch.set_num_threads(1)
         return perform(trial, files)
 
 
