@@ -37,7 +37,8 @@ def workload(qubits, layers, batch, threads=1):
     w = torch.randn(2 * qubits * layers, generator=generator, requires_grad=True)
 
     def step():
-        torch.set_num_threads(threads)
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
         z = qgt.run(circuit, words, inputs=x, weights=w)
         return z, *torch.autograd.grad(z.sum(), (x, w))
 
@@ -70,7 +71,7 @@ def peak_megabytes(job, *arguments):
 
 
 def ratio(first, second):
-    times = race({"first": first, "second": second})
+    times = race({"first": first, "second": second}, rounds=41, seconds=0.05)
     return times["first"] / times["second"]
 
 

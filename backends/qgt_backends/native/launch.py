@@ -4,8 +4,6 @@ import decimal
 import functools
 import logging
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,13 @@ from qgt.circuit import Bindings
 from qgt.errors import LimitError
 from qgt_backends.native.kernel import simulate
 from qgt_backends.native.planner import Plan
+from qgt_backends.native.threads import MOST_THREADS, together
 
 _REGISTER = 64 if "+avx512f" in codegen.get_host_cpu_features() else 32  # Bytes.
 _SMALL_ROW = 2**16  # Up to this many bytes a row, idle lanes cost less than another compilation.
 _KEEP_LIMIT = 2**25  # Up to this many bytes, final states wait for the backward pass.
 _WIDE_LIMIT = 2**29  # Past this many bytes for a tile, rows are taken one at a time.
 _CHUNK_WORK = 2**18  # About a quarter of a millisecond: less is not worth a thread.
-_MOST_CHUNKS = 64
 _NO_ROWS, _NO_STATES = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
@@ -50,7 +48,7 @@ class Launch:
         self.chosen = _NO_ROWS if chosen is None else chosen.contiguous().numpy(force=True)
         tiles = -(-self.rows // self.lanes)
         copies = max(2, 2**22 // max(1, self.data.size))
-        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, _MOST_CHUNKS))
+        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, MOST_THREADS))
         states = tiles * self.lanes * plan.amplitudes * self.planes * itemsize
         keep = differentiate and states <= min(_KEEP_LIMIT, budget // 4)
         self.kept = np.empty(states + 64, np.uint8) if keep else _NO_STATES
@@ -103,16 +101,7 @@ class Launch:
                     lanes,
                 )
 
-        others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-        work()
-        for other in others:
-            other.result()
-
-
-@functools.lru_cache(maxsize=1)
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Return this process's threads. A forked child must not wait for its parent's."""
-    return ThreadPoolExecutor(_MOST_CHUNKS, f"qgt-{process}")
+        together(work, threads)
 
 
 def _lanes(rows: int, row_bytes: int, itemsize: int, budget: int) -> int:
