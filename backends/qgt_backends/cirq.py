@@ -82,9 +82,12 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
     def capabilities(self) -> Capabilities:
         if self.device is None:
             return _SIMULATOR
-        local = isinstance(self.device, cirq.SimulatesSamples)
-        remote = None if local else type(self.device).__name__
-        return Capabilities(operations=BASIS, measurements=(), shots=True, remote=remote)
+        name = type(self.device).__name__
+        can = Capabilities(operations=BASIS, measurements=(), shots=True)
+        if not isinstance(self.device, cirq.SimulatesSamples):
+            return attrs.evolve(can, remote=name)
+        noisy = getattr(self.device, "noise", cirq.NO_NOISE) != cirq.NO_NOISE
+        return attrs.evolve(can, simulated=f"{name}, with its noise model" if noisy else name)
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
         return _build(circuit, values)

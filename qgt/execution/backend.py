@@ -38,6 +38,7 @@ class Capabilities:
         max_qubits: The widest circuit that it takes; None if only memory decides.
         remote: The name of its device, if that may cost money. The core then sends it shots
             only within `Backend.budget`. Until `execute`, the backend must not contact it.
+        simulated: What results call its device, if that is simulated on this machine.
     """
 
     operations: frozenset[str] = attrs.field(default=BASIS, converter=_names)
@@ -51,6 +52,7 @@ class Capabilities:
     trajectories: bool = False
     max_qubits: int | None = None
     remote: str | None = None
+    simulated: str | None = None
 
 
 @attrs.frozen(eq=False)

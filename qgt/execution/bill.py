@@ -6,6 +6,7 @@ from typing import Any, Self
 import attrs
 
 from qgt.circuit import Bindings, Circuit, count
+from qgt.execution.backend import Capabilities
 from qgt.execution.measurements import Measurement
 from qgt.noise import Noise
 
@@ -27,6 +28,7 @@ class Charge:
             read-out leaves out its reference half, so shots or noise can put it below 0.
         noise: The simulated noise and the mitigation, if any.
         mitigating: Whether it is a calibration or a folded circuit.
+        capabilities: Those of the backend, which name its device. None if nothing was sent to it.
     """
 
     stage: str
@@ -41,6 +43,7 @@ class Charge:
     success: float | None
     noise: Noise | None = None
     mitigating: bool = False
+    capabilities: Capabilities | None = None
 
 
 @attrs.define
@@ -96,6 +99,7 @@ class Bill:
     def __init__(self) -> None:
         self.stages: dict[str, Account] = {}
         self.backends: set[str] = set()
+        self.devices: set[str] = set()
         self.gradients: set[str] = set()
         self.noise: list[Noise] = []
 
@@ -112,6 +116,8 @@ class Bill:
             self.stages[charge.stage] = Account()
         self.stages[charge.stage].add(charge)
         self.backends.add(charge.backend)
+        if (can := charge.capabilities) and (can.remote or can.simulated):
+            self.devices.add(f"remote {can.remote}" if can.remote else f"simulated {can.simulated}")
         if charge.gradient:
             self.gradients.add(charge.gradient)
         if charge.noise and charge.noise not in self.noise:
@@ -138,7 +144,7 @@ class Bill:
         return sum(stage.two_qubit_gates for stage in self.stages.values())
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the totals, the backends, gradient methods and noise used, and each stage.
+        """Return the totals, the backends, devices, gradient methods and noise used, and each stage.
 
         "simulator_only" is true if shots were paired with exact gradients, which no device can do
         and which this bill does not charge for.
@@ -149,6 +155,7 @@ class Bill:
             "qubits": self.qubits,
             "two_qubit_gates": self.two_qubit_gates,
             "backends": sorted(self.backends),
+            "devices": sorted(self.devices),
             "gradients": sorted(self.gradients),
             "simulator_only": "exact" in self.gradients,
             "noise": [noise.as_dict() for noise in self.noise],

@@ -107,6 +107,7 @@ class Evaluator:
             chance,
             self.noise or None,
             mitigating,
+            self.backend.capabilities,
         )
         for bill in self.bills:
             bill.record(charge)

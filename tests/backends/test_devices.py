@@ -17,10 +17,14 @@ from braket.emulation.device_emulator_properties import DeviceEmulatorProperties
 from braket.emulation.local_emulator import LocalEmulator
 from braket.ir.openqasm import Program
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error
+from scipy import stats
 
 import qgt
 from qgt import Circuit, Input, Weight, ops
 from qgt.errors import ConfigError, DeviceError, LimitError
+from qgt.workbench.commands.results import show_result
 from qgt_backends.braket import BraketBackend
 from qgt_backends.cirq import CirqBackend
 from qgt_backends.pennylane import PennyLaneBackend
@@ -82,10 +86,45 @@ def test_a_fake_ibm_device_routes_and_is_noisy_and_repeatable(monkeypatch):
     assert got.equal(sampled(backend, seed=1))
 
 
-def test_a_fake_device_is_named_on_the_command_line_and_needs_no_budget(trained, qgt_command):
+def test_a_fake_device_is_named_on_the_command_line_and_needs_no_budget(
+    trained, qgt_command, capsys
+):
     flags = ["--backend", "qiskit", "--set", "backend.device=FakeManilaV2", "--shots", 50]
     result, _ = qgt_command("evaluate", trained, "--limit", 1, *flags)
     assert result["bill"]["shots"] == 50 * result["bill"]["circuits"] > 0
+    assert result["bill"]["devices"] == ["simulated FakeManilaV2, with its calibrated noise"]
+    show_result(result)
+    assert "Device: simulated FakeManilaV2, with its calibrated noise." in capsys.readouterr().out
+
+
+def test_the_bill_names_each_kind_of_device():
+    noisy = cirq.DensityMatrixSimulator(noise=cirq.depolarize(0.1))
+    quiet = GenericBackendV2(4, noise_info=False, seed=0)
+    gates = ["x", "h", "ry", "rz", "cnot"]
+    for backend, names in [
+        (CirqBackend(), []),
+        (CirqBackend(device=noisy), ["simulated DensityMatrixSimulator, with its noise model"]),
+        (PennyLaneBackend(device="lightning.qubit"), ["simulated lightning.qubit"]),
+        (PennyLaneBackend(device=Plugin(wires=4), budget=30), ["remote Plugin"]),
+        (QiskitBackend(device=quiet), ["simulated generic_backend_4q"]),
+        (BraketBackend(device=emulator(gates)), ["simulated LocalEmulator, with its noise model"]),
+    ]:
+        with qgt.Bill() as bill:
+            sampled(backend, 10)
+        assert bill.as_dict()["devices"] == names
+
+
+def test_rows_are_independent_where_aer_simulates_shot_by_shot():
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(0.1, 1), "h")
+    backend = QiskitBackend(device=AerSimulator(method="statevector", noise_model=model))
+    plus, rows, shots = Circuit(6, map(ops.H, range(6))), torch.zeros(4, 0), 6001
+    outcomes = qgt.Probabilities(range(6))
+    counts = qgt.run(plus, outcomes, inputs=rows, backend=backend, shots=shots, seed=0) * shots
+    torch.testing.assert_close(counts, counts.round())
+    pearson = (counts[::2] - counts[1::2]).square().sum() / (2 * shots / 64)
+    low, high = stats.chi2.interval(1 - 1e-4, 2 * 63)  # Shared shots give about a third of 126.
+    assert low < pearson < high
 
 
 def test_qubits_laid_out_on_positions_5_and_7_keep_their_marginal(monkeypatch):

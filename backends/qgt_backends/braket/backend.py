@@ -53,11 +53,13 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
     def capabilities(self) -> Capabilities:
         if self.device is None:
             return _SIMULATOR
-        local = isinstance(self.device, LocalSimulator | Emulator)
-        remote = None if local else str(getattr(self.device, "arn", self.device))
-        return Capabilities(
-            operations=devices.OPERATIONS, measurements=(), shots=True, remote=remote
-        )
+        can = Capabilities(operations=devices.OPERATIONS, measurements=(), shots=True)
+        if not isinstance(self.device, LocalSimulator | Emulator):
+            return attrs.evolve(can, remote=str(getattr(self.device, "arn", self.device)))
+        if isinstance(self.device, LocalSimulator):
+            return attrs.evolve(can, simulated=self.device.name)
+        noise = ", with its noise model" if self.device.noise_model else ""
+        return attrs.evolve(can, simulated=type(self.device).__name__ + noise)
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
         return build(circuit, values)

@@ -69,9 +69,11 @@ class PennyLaneBackend(SdkBackend[QuantumScript]):
         if name not in _SIMULATORS:
             can = Capabilities(measurements=(), shots=True, remote=name)
         else:
-            can = attrs.evolve(_SIMULATORS[name], seeding=isinstance(self.device, str))
             can = attrs.evolve(
-                can, noise=self.device == "default.mixed" and not self.device_options
+                _SIMULATORS[name],
+                seeding=isinstance(self.device, str),
+                noise=self.device == "default.mixed" and not self.device_options,
+                simulated=name,
             )
         wires = getattr(self.device, "wires", None)
         return attrs.evolve(can, max_qubits=len(wires)) if wires else can

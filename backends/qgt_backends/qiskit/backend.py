@@ -62,6 +62,7 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
             seeding=local,
             max_qubits=device.num_qubits if local else None,
             remote=None if local else str(self.device if device is None else device.name),
+            simulated=devices.describe(device) if local else None,
         )
 
     def routed_cost(self, circuit: Circuit) -> Cost:

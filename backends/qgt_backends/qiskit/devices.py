@@ -1,6 +1,7 @@
 """Sample on a Qiskit `BackendV2`: transpile to its instruction set, then call a `SamplerV2`."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from qgt_backends.qiskit.translation import KEY, measure, symbolic
 from qgt_backends.sdk import Array, contacting, needing, shares
 
 _MOST_SHOTS = 10**7  # In one job on IBM's devices.
+# Aer seeds a job's circuits this far apart, and noisy shots one after another from there.
+_SEED_SPACING = 2113
 
 
 def fake_device(name: str) -> BackendV2:
@@ -40,11 +43,22 @@ def fake_device(name: str) -> BackendV2:
 
 def is_local(device: BackendV2) -> bool:
     """Return whether the device is one of the simulators known to run on this machine."""
-    if isinstance(device, AerSimulator | BasicSimulator | GenericBackendV2):
-        return True
-    return _from_runtime(device) and isinstance(
-        device, _runtime().fake_provider.fake_backend.FakeBackendV2
-    )
+    return isinstance(device, AerSimulator | BasicSimulator | GenericBackendV2) or _is_fake(device)
+
+
+def describe(device: BackendV2) -> str:
+    """Return what results call a local device.
+
+    >>> describe(fake_device("FakeManilaV2")), describe(AerSimulator())
+    ('FakeManilaV2, with its calibrated noise', 'aer_simulator')
+    """
+    if _is_fake(device):
+        return f"{type(device).__name__}, with its calibrated noise"
+    if isinstance(device, GenericBackendV2):
+        noisy = device.target.qubit_properties is not None
+    else:
+        noisy = getattr(device.options, "noise_model", None) is not None
+    return f"{device.name}, with its noise model" if noisy else str(device.name)
 
 
 @functools.cache
@@ -69,14 +83,17 @@ def sample(device: BackendV2, layout: tuple[int, ...] | None, job: Job, angles: 
         layout = layout if routed.layout is None else tuple(routed.layout.final_index_layout())
     program = _transpiled(job.circuit, job.measurement, device, layout, job.verbatim)
     values = angles[:, [parameter.index for parameter in program.parameters]]
-    size = min(device.max_circuits or len(values), _MOST_SHOTS // shots)
+    pieces = math.ceil(shots / _SEED_SPACING) if is_local(device) else 1  # Or rows share shots.
+    values, each = values.repeat(pieces, 0), math.ceil(shots / pieces)
+    size = min(device.max_circuits or len(values), _MOST_SHOTS // each)
     seeds = np.random.default_rng(job.seed)
-    rows: list[Array] = []
+    parts: list[Array] = []
     for start in range(0, len(values), size):
         sampler = _sampler(device, int(seeds.integers(2**31)))
-        (result,) = sampler.run([(program, values[start : start + size])], shots=shots).result()
-        rows += map(shares, result.data[KEY].to_bool_array(order="big"))
-    return np.array(rows)
+        (result,) = sampler.run([(program, values[start : start + size])], shots=each).result()
+        parts.append(result.data[KEY].to_bool_array(order="big"))
+    rows = np.concatenate(parts).reshape(len(angles), pieces * each, -1)
+    return np.array([shares(bits[:shots]) for bits in rows])
 
 
 def cost(device: BackendV2, layout: tuple[int, ...] | None, circuit: Circuit) -> Cost:
@@ -120,6 +137,12 @@ def _sampler(device: BackendV2, seed: int) -> Any:
     if _from_runtime(device) and isinstance(device, _runtime().IBMBackend):
         return _runtime().SamplerV2(mode=device)
     return BackendSamplerV2(backend=device)
+
+
+def _is_fake(device: BackendV2) -> bool:
+    return _from_runtime(device) and isinstance(
+        device, _runtime().fake_provider.fake_backend.FakeBackendV2
+    )
 
 
 def _from_runtime(device: BackendV2) -> bool:

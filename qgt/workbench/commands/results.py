@@ -50,6 +50,8 @@ def show_result(result: Mapping[str, Any]) -> None:
         mode = "with shots" if bill["shots"] else "exactly"
         gradients = f"; gradients: {', '.join(bill['gradients'])}" if bill["gradients"] else ""
         show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
+        for device in bill.get("devices", ()):
+            show(f"Device: {device}.")
         chances = [(costs["success_probability"], name) for name, costs in bill["stages"].items()]
         if lowest := min((pair for pair in chances if pair[0] is not None), default=None):
             bound = "at least " * bool(bill["noise"])
