@@ -161,6 +161,13 @@ def test_columns_of_numbers_are_features():
     assert (spaced.labels[3], spaced.inputs[3].tolist()) == ("1", [3.5, 9])
 
 
+@pytest.mark.parametrize("form", ["\u2212{}", "({})", "{}-"])
+def test_a_spreadsheets_negative_numbers_keep_their_column(form):
+    rows = [(i, form.format(f"{i}.5") if i % 3 else i, i * i, "np"[i % 2]) for i in range(30)]
+    found = rows_of("a.csv", table(rows, ("a", "b", "c", "label")))
+    assert (len(found), found.inputs[2].tolist()) == (30, [2, -2.5, 4])
+
+
 TWO_LABELS = table([(a, b, "xy"[i < 9]) for i, (a, b) in enumerate(ROWS)], ("say", "mood", "who"))
 
 

@@ -19,6 +19,7 @@ LABEL_NAMES = ("label", "labels", "class", "target", "sentiment", "category")
 
 _ID_NAMES = ("id", "index", "idx", "row", "", "unnamed: 0")
 _GROUPED = re.compile(r"-?\d+([,.\s]\d{3})*([,.]\d+)?")
+_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
 _SAMPLE = 5000
 
 
@@ -28,6 +29,16 @@ def is_number(cell: str) -> bool:
         return math.isfinite(float(cell))
     except ValueError:
         return False
+
+
+def _signed(cell: str) -> str:
+    """Give a negative number a plain minus in front. Spreadsheets have other ways to mark one.
+
+    >>> _signed("(1.5)"), _signed("1.5-"), _signed("\N{MINUS SIGN}1.5")
+    ('-1.5', '-1.5', '-1.5')
+    """
+    negative = _NEGATIVE.fullmatch(cell)
+    return "-" + "".join(negative.groups("")) if negative else cell.replace("\u2212", "-")
 
 
 @attrs.frozen
@@ -125,7 +136,7 @@ class Table:
         numbers = [column for column in others if self._numeric(column)]
         for column in set(others) - set(numbers):
             cells = self._sample(column)
-            if numbers and all(_GROUPED.fullmatch(cell) for cell in cells if cell):
+            if numbers and all(_GROUPED.fullmatch(_signed(cell)) for cell in cells if cell):
                 raise DataError(
                     f"The numbers in {self._titles([column])} of {self.path}, such as "
                     f"{max(cells, key=len)!r}, can be read in two ways. Save them with a decimal "
@@ -181,7 +192,7 @@ class Table:
         return sum(is_number(self._digits(cell)) for cell in cells) > 0.8 * len(cells)
 
     def _digits(self, cell: str) -> str:
-        return cell.replace(",", ".") if self.decimal_comma else cell
+        return _signed(cell).replace(",", ".") if self.decimal_comma else _signed(cell)
 
     def _titles(self, columns: Sequence[int]) -> str:
         titles = [repr(self.header[c]) if self.header and self.header[c] else c for c in columns]
