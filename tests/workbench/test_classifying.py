@@ -145,6 +145,13 @@ def test_a_language_model_predicts_and_reports_its_copying(cli, rhyme):
     assert "100.0% of the tokens" in cli(*asked, "--copied", "--bleu").err
 
 
+def test_recall_has_no_text_to_copy_or_continue(cli):
+    small = ["--set", "data.options={train=8,valid=2,test=2}", "--set", "train.steps=1"]
+    cli("train", "classical", "--data", "recall", "--out", "run", *small)
+    for flag in ("--copied", "--bleu"):
+        assert "Leave out --copied and --bleu" in cli.error("generate", "run", flag)
+
+
 def test_a_prompt_is_read_as_predict_reads_it(cli):
     np.savez("rows.npz", x=np.random.default_rng(0).normal(size=(20, 3)), y=np.arange(20) % 2)
     cli("train", "--data", "rows.npz", "--out", "run", "--set", "train.steps=1")

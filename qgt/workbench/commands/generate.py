@@ -39,20 +39,23 @@ def generate(
 
         sampling = generation.Sampling(length, temperature, top_k, seed)
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
-        vocabulary, splits = opened.vocabulary, None
+        vocabulary, splits, passages = opened.vocabulary, None, None
         if (copied or bleu) and not vocabulary.classes:
+            splits = data.load_splits(opened.config, vocabulary)
+            generation.require_text(splits.train, opened.source)
+        if splits and bleu:
             context = opened.model.context // 2 + 1 + generation.REFERENCE_TOKENS
             longer = opened.config.updated({"model": {"context": context}})
-            splits = data.load_splits(longer, vocabulary)
+            passages = data.load_splits(longer, vocabulary)
 
         def write(model: Transformer, monitor: Monitor = SILENT) -> dict[str, Any]:
             ids = generation.generate(model, vocabulary, prompt, sampling, monitor)
             result: dict[str, Any] = {"text": generation.join(vocabulary, prompt, ids)}
             if splits and copied:
                 result["copied"] = generation.copying(ids, splits.train, vocabulary)
-            if splits and bleu:
-                counted = splits.vocabulary
-                result["bleu"] = generation.bleu(model, counted, splits.test, sampling, monitor)
+            if passages:
+                counted = passages.vocabulary
+                result["bleu"] = generation.bleu(model, counted, passages.test, sampling, monitor)
             return result
 
         rehearsal.rehearse(opened, write, monitor)

@@ -66,6 +66,15 @@ def join(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
     return prompt + vocabulary.decode(last + ids).removeprefix(vocabulary.decode(last))
 
 
+def require_text(train: Examples, source: str) -> None:
+    """Refuse a task that asks only for an answer at the end, and so has no text to compare with."""
+    if (train.targets[:, 0] == IGNORED).all():
+        raise DataError(
+            f"{source!r} trains a model to answer at the end of an example, not to continue text, "
+            "so there is none to compare with. Leave out --copied and --bleu, or use qgt predict."
+        )
+
+
 def bleu(
     model: Transformer,
     vocabulary: Vocabulary,
