@@ -63,18 +63,26 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(mean, float(interval.low), float(interval.high))
 
 
-def difference(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> Difference:
-    """Return first minus second, pair by pair, as one of that many `comparisons`."""
-    gaps = np.subtract(first, second)
-    mean = round(float(gaps.mean()), 14)  # So that rounding errors show as no difference.
+def difference(
+    first: Sequence[float], second: Sequence[float], comparisons: int = 1, spread: float = math.nan
+) -> Difference:
+    """Return first minus second, pair by pair, as one of that many `comparisons`.
+
+    Equal gaps show nothing of their scatter. Unless they are zero, they are tested as if their
+    standard deviation were `spread`; without one, the interval, p and d are NaN.
+    """
+    gaps, rounding = np.subtract(first, second), 1e-12 * np.abs([first, second]).max()
+    mean = 0.0 if abs(gaps.mean()) <= rounding else float(gaps.mean())
     if len(gaps) < 2:
         return Difference(Estimate(mean, math.nan, math.nan), math.nan, math.nan)
-    if np.ptp(gaps) <= 1e-12 * abs(mean):  # No spread, so t is 0 or infinite.
-        size = math.copysign(math.inf, mean) if mean else 0.0
-        return Difference(Estimate(mean, mean, mean), float(not mean), size)
-    test = stats.ttest_rel(first, second)
-    interval = Estimate(mean, *map(float, test.confidence_interval()))
-    return Difference(interval, min(1.0, test.pvalue * comparisons), mean / gaps.std(ddof=1))
+    if np.ptp(gaps) > rounding:
+        spread = float(gaps.std(ddof=1))
+    elif not mean:
+        return Difference(Estimate(0.0, 0.0, 0.0), 1.0, 0.0)
+    student, error = stats.t(len(gaps) - 1), spread / math.sqrt(len(gaps))
+    reach, p = float(student.ppf(0.975)) * error, 2 * student.sf(abs(mean) / error)
+    interval = Estimate(mean, mean - reach, mean + reach)
+    return Difference(interval, float(np.minimum(1, p * comparisons)), mean / spread)
 
 
 def exponent(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:

@@ -5,14 +5,17 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from scipy.optimize import minimize
 
 from qgt import Transformer
 from qgt.config import read_config
+from qgt.workbench import open_run, train
 from qgt.workbench.cli import main
-from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OWN, TWIN, rivals
+from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OWN, TWIN, rivals
 from qgt.workbench.comparison.verdict import Judgement
 from qgt.workbench.data import load_splits
+from qgt.workbench.reports.attention import first_layer
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.workers import perform
 from qgt_plugins.measures.floor import Floor
@@ -61,8 +64,18 @@ def test_a_classifiers_rival_is_matched_as_a_classifier(mixer):
     assert abs(size(matched | task) - size(model | task)) <= 16  # Half of a hidden unit
 
 
-def judged(**accuracies):
-    labels = {"own": OWN, "twin": TWIN, "floor": FLOOR}
+def test_a_twin_that_cannot_shrink_enough_is_not_called_matched():
+    qsann = read_config("qsann").as_dict()["model"]
+    found = rivals(qsann, context=8)
+    assert MATCHED not in found
+    sizes = {OWN: size(qsann), NEAREST: size(found[NEAREST])}
+    judgement = judged(sizes, own=LOW, nearest=HIGH)
+    assert f"has {sizes[NEAREST] - sizes[OWN]} parameters more" in judgement.notes[-1]
+    assert judgement.verdict().startswith("Verdict: classical won.")
+
+
+def judged(sizes=None, **accuracies):
+    labels = {"own": OWN, "twin": TWIN, "floor": FLOOR, "nearest": NEAREST}
     bill = {f"bill.{key}": 1 for key in ("circuits", "shots", "qubits", "two_qubit_gates")}
     rows = [
         Row(
@@ -70,7 +83,8 @@ def judged(**accuracies):
             point={"variant": labels[who], "train.lr": lr},
             seed=seed,
             # The rate that tests better validates worse, and must not be chosen.
-            results={"test.accuracy": score + lr, "valid.loss": lr, "model": "simple", **bill},
+            results={"test.accuracy": score + lr, "valid.loss": lr, "model": "simple", **bill}
+            | {"examples.test": 100, "parameters.classical": (sizes or {}).get(labels[who], 1)},
         )
         for who, scores in accuracies.items()
         for seed, score in enumerate(scores)
@@ -90,6 +104,9 @@ LOW, HIGH, MIXED = [0.60, 0.62, 0.61], [0.80, 0.81, 0.82], [0.55, 0.70, 0.60]
         ({"own": HIGH, "twin": LOW}, "the quantum model won"),
         ({"own": LOW, "twin": MIXED}, "no detectable difference"),
         ({"own": LOW, "twin": MIXED, "floor": HIGH}, "classical won"),
+        # The same gap in every seed: one example in 100 is within chance, and 50 are not.
+        ({"own": HIGH, "twin": [0.79, 0.80, 0.81]}, "no detectable difference"),
+        ({"own": [1.0] * 3, "twin": [0.5] * 3}, "the quantum model won"),
     ],
 )
 def test_verdicts(scores, verdict):
@@ -110,7 +127,9 @@ def test_a_config_equals_itself_and_a_crippled_one_is_worse(tmp_path, capsys):
     worse = cli(capsys, "compare", tmp_path / "crippled.toml", *flags, "--out", tmp_path / "worse")
     assert worse["verdict"].startswith("Verdict: this config is worse.")
     again = cli(capsys, "report", tmp_path / "worse", "--watts", 40, "--out", tmp_path / "page")
-    assert "40 W a core" in (tmp_path / "page" / "report.html").read_text()
+    page = (tmp_path / "page" / "report.html").read_text()
+    assert "40 W a core" in page
+    assert "Attention of the first seed" in page
     assert again["report"].endswith("report.html")
 
 
@@ -133,13 +152,15 @@ def test_the_bag_of_words_floor_is_penalised_logistic_regression(reviews, monkey
 
 def test_a_runs_report_has_a_model_card_and_survives_its_data(reviews, tmp_path, capsys):
     run = tmp_path / "run"
-    cli(capsys, "train", "--data", reviews, "--set", "train.steps=5", "--out", run)
+    noisy = ["--shots", 1, "--set", "train.steps=3", "--set", "train.gradient_interval=1"]
+    cli(capsys, "train", "--data", reviews, *noisy, "--out", run)
     cli(capsys, "report", run)
     page = (run / "report.html").read_text()
     assert "<script>" not in page
     for part in (
         "&lt;script&gt;",
         "Intended use",
+        "drown in shot noise",
         "layer1.ffn",
         "Softmax weights",
         "Wh, estimated",
@@ -148,6 +169,21 @@ def test_a_runs_report_has_a_model_card_and_survives_its_data(reviews, tmp_path,
     reviews.unlink()
     cli(capsys, "report", run)
     assert "no attention map" in (run / "report.html").read_text()
+
+
+def test_a_stored_map_is_the_mean_of_torchs_attention_weights(reviews, tmp_path):
+    config = read_config("classical", {"data": {"source": str(reviews)}, "train": {"steps": 30}})
+    config = config.updated({"train": {"lr": 0.03}})
+    run = open_run(train(config, tmp_path / "run")["run"])
+    ids, block = load_splits(config).test.inputs[0], run.model.blocks[0]
+    x = block.mixer_norm(run.model.tokens(ids) + run.model.positions.weight[:4])[None]
+    layer = next(module for module in block.modules() if hasattr(module, "query"))
+    identity = torch.eye(4).expand(1, 2, 4, 4)
+    heads = torch.nn.functional.scaled_dot_product_attention(layer.query(x), layer.key(x), identity)
+    stored = first_layer(run)
+    assert stored["tokens"] == [run.vocabulary.tokens[token] for token in ids]
+    assert np.allclose(stored["weights"], heads[0].mean(0).detach(), atol=6e-4)
+    assert np.ptp(stored["weights"]) > 0.01
 
 
 def test_another_config_never_takes_a_comparisons_place_unsaid(tmp_path, capsys, monkeypatch):

@@ -22,6 +22,14 @@ def test_equal_samples_do_not_differ_and_one_sample_tells_nothing():
     assert str(estimate([0.5])) == "0.5"
 
 
+def test_equal_gaps_are_tested_only_with_a_spread_from_elsewhere():
+    unknown = difference([0.3, 0.5, 0.9], [0.2, 0.4, 0.8])
+    assert str(unknown.mean) == "0.1"
+    assert np.isnan([unknown.p, unknown.d, unknown.mean.low]).all()
+    assert difference([2, 3, 4], [0, 1, 2], spread=1).p == pytest.approx(1 - math.sqrt(12 / 14))
+    assert difference([0.1 + 0.2, 0.5], [0.3, 0.5]).p == 1
+
+
 def test_the_bootstrap_interval_of_many_values_is_the_normal_one():
     values = np.random.default_rng(0).normal(size=400)
     found, error = estimate(list(values)), values.std() / 20

@@ -14,6 +14,7 @@ import pytest
 from qgt import Bill
 from qgt.config import read_config
 from qgt.errors import QgtError
+from qgt.workbench.reports.attention import model_maps
 from qgt.workbench.studies.definition import read_study
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
@@ -45,6 +46,10 @@ def results(folder):
     return [{key: value for key, value in row.items() if "seconds" not in key} for row in rows]
 
 
+def maps(folder):
+    return [row.attention for row in open_study(folder).rows]
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 240
     while not condition():
@@ -74,6 +79,16 @@ def test_a_failed_run_is_recorded_and_stops_nothing(unbroken):
     assert len({row["test.loss"] for row in rows[:6]}) == 6
 
 
+def test_the_first_seed_of_each_point_keeps_an_attention_map(unbroken):
+    found = maps(unbroken)
+    assert [bool(one) for one in found] == [True, False, False] * 2 + [False] * 6
+    assert found[0] != found[3]
+    assert (
+        "these are 16 of 40"
+        in model_maps(dict.fromkeys(map(str, range(40)), found[0])).caption.lower()
+    )
+
+
 def test_a_killed_study_does_only_what_is_missing_and_ends_the_same(unbroken, tmp_path):
     out = tmp_path / "out"
     command = [BIN / "qgt", "study", write(tmp_path), "--out", out, "--workers", "1", "--json"]
@@ -85,7 +100,8 @@ def test_a_killed_study_does_only_what_is_missing_and_ends_the_same(unbroken, tm
     assert json.loads(subprocess.check_output(command))["failed"] == 6
     assert before == {path: path.stat().st_mtime_ns for path in before}
     assert results(out) == results(unbroken)
-    assert "Failed runs" in (out / "report.html").read_text()
+    assert "Failed runs" in (page := (out / "report.html").read_text())
+    assert "Attention of the first seed" in page
 
 
 def test_a_cluster_that_loses_a_worker_and_shares_no_disk_ends_the_same(
@@ -121,6 +137,7 @@ def test_a_cluster_that_loses_a_worker_and_shares_no_disk_ends_the_same(
             process.kill()
             process.wait()
     assert results(tmp_path / "out") == results(unbroken)
+    assert maps(tmp_path / "out") == maps(unbroken)
 
 
 def test_a_script_registers_a_measure_and_a_crash_costs_one_run(tmp_path):

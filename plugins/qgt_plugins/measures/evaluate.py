@@ -42,6 +42,7 @@ class Evaluate(Measure):
             **{key: result[key] for key in ("test", "bill", "emulated")},
             "fidelity": statistics.fmean(fidelities or [1]),
             **_selection(folder, overrides),
+            "run": open_run(folder, overrides),
         }
 
 

@@ -18,6 +18,7 @@ Model = dict[str, Any]
 
 OWN, TWIN, MATCHED = "this config", "classical twin", "classical, matched in size"
 CONTROL, OTHER, FLOOR = "without entanglement", "the other config", "floor"
+NEAREST = "classical, nearest in size"
 RATE = "train.lr"
 
 
@@ -62,7 +63,7 @@ def rivals(model: Model, **task: Any) -> dict[str, Model]:
     found = {OWN: model}
     for label, rival in (
         (TWIN, twin),
-        (MATCHED, _matched(twin, model, task)),
+        _matched(twin, model, task),
         (CONTROL, model | unentangled),
     ):
         if rival not in found.values():
@@ -76,10 +77,13 @@ def _resolved(model: Model) -> Model:
     return model | {s: {k: v for k, v in c.items() if v is not None} for s, c in slots.items()}
 
 
-def _matched(twin: Model, model: Model, task: Model) -> Model:
-    """Give the twin's feed-forward step the width that brings its size nearest the model's."""
+def _matched(twin: Model, model: Model, task: Model) -> tuple[str, Model]:
+    """Give the twin's feed-forward step the width that brings its size nearest the model's.
+
+    It is labelled as matched unless even one hidden unit leaves it too large.
+    """
     if "hidden" not in attrs.fields_dict(installed().get("ffn", twin["ffn"]["name"]).Options):
-        return twin
+        return TWIN, twin
 
     def widened(hidden: int) -> Model:
         return twin | {"ffn": twin["ffn"] | {"hidden": hidden}}
@@ -88,9 +92,10 @@ def _matched(twin: Model, model: Model, task: Model) -> Model:
         return sum(parameter.numel() for parameter in _built(candidate | task).parameters())
 
     if size(twin) == size(model):
-        return twin
+        return TWIN, twin
     least, step = size(widened(1)), size(widened(2)) - size(widened(1))
-    return widened(max(1, 1 + round((size(model) - least) / step)))
+    hidden = 1 + round((size(model) - least) / step)
+    return (MATCHED, widened(hidden)) if hidden > 0 else (NEAREST, widened(1))
 
 
 def _built(model: Model) -> Transformer:

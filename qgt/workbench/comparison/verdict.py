@@ -5,7 +5,8 @@ import math
 from typing import Any
 
 from qgt.errors import RunError
-from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, OTHER, OWN, TWIN
+from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OTHER, OWN, TWIN
+from qgt.workbench.reports.attention import model_maps
 from qgt.workbench.reports.figures import error_bars
 from qgt.workbench.reports.page import Block, Heading
 from qgt.workbench.reports.tables import Cell, Table
@@ -43,6 +44,7 @@ class Judgement:
         self.metric = "test.loss" if "test.perplexity" in self.sample else "test.accuracy"
         rivals = [label for label in self.runs if label != OWN]
         self.tests = {label: self._test(label, len(rivals)) for label in rivals}
+        self.notes += self._unmatched()
 
     def outcome(self, label: str) -> str:
         """Return whether this config is "better" or "worse" than a rival, or neither."""
@@ -56,7 +58,7 @@ class Judgement:
     def verdict(self) -> str:
         """Return the result in plain words."""
         outcomes = {label: self.outcome(label) for label in self.tests}
-        classical = {outcomes[label] for label in (TWIN, MATCHED) if label in outcomes}
+        classical = {outcomes[label] for label in (TWIN, MATCHED, NEAREST) if label in outcomes}
         if OTHER in outcomes:
             words = {"better": "this config won", "worse": "this config is worse"}
             head = words.get(outcomes[OTHER], outcomes[OTHER])
@@ -69,6 +71,7 @@ class Judgement:
         links = {"better": "better than", "worse": "worse than", _SAME: "not detectably unlike"}
         names = {FLOOR: f"the {self._floor_name()} floor", CONTROL: "itself without entanglement"}
         names |= {TWIN: "its classical twin", MATCHED: "a classical model of its size"}
+        names |= {NEAREST: "the classical model nearest in size"}
         details = [
             f"{links[outcome]} {names.get(label, label)}"
             for label, outcome in sorted(outcomes.items(), key=lambda item: item[1] == _SAME)
@@ -106,6 +109,7 @@ class Judgement:
             "verdict": self.verdict(),
             "metric": self.metric,
             "models": models,
+            "notes": self.notes,
             "bill": self._mean_bill(),
             "emulated": [name for name in self.sample.get("emulated", "").split(", ") if name],
         }
@@ -116,14 +120,34 @@ class Judgement:
         scores: dict[str | float, Any] = {str(row[0]): row[2] for row in table.rows}
         picture = error_bars({self.metric: {"": scores}}, "", "Means with 95% bootstrap intervals.")
         head: list[Block] = [Heading("Result"), self.verdict(), *self.notes]
-        return [*head, picture, table, _METHOD, self.bill(), *closing_blocks(self.stored, watts)]
+        body: list[Block] = [picture, table, _METHOD, self.bill()]
+        rows = ((label, row) for label, runs in self.runs.items() for row in runs.values())
+        if maps := model_maps({label: row.attention for label, row in rows if row.attention}):
+            body += [Heading("Attention"), maps]
+        return [*head, *body, *closing_blocks(self.stored, watts)]
+
+    def _unmatched(self) -> list[str]:
+        """Say so if no classical rival has this config's size."""
+        own = self._size(OWN) or 0
+        gaps = [(self._size(label) or 0) - own for label in (TWIN, NEAREST) if label in self.runs]
+        if MATCHED in self.runs or not (gap := min(gaps, key=abs, default=0)):
+            return []
+        return [
+            f"No classical model is matched in size: the nearest has {abs(gap):,} parameters "
+            f"{'more' if gap > 0 else 'fewer'} than this config."
+        ]
 
     def _test(self, label: str, comparisons: int) -> Difference:
         seeds = [seed for seed in self.runs[OWN] if seed in self.runs[label]]
         own, other = (
             [self.runs[who][s].results[self.metric] for s in seeds] for who in (OWN, label)
         )
-        return difference(own or [math.nan], other or [math.nan], comparisons)
+        spread = math.nan
+        if seeds and self.metric == "test.accuracy" and (size := self.sample.get("examples.test")):
+            # Accuracies are counts, so gaps can tie. Their binomial error then gives the spread.
+            shares = [(scores[0] * size + 1) / (size + 2) for scores in (own, other)]
+            spread = math.sqrt(sum(share * (1 - share) for share in shares) / size)
+        return difference(own or [math.nan], other or [math.nan], comparisons, spread)
 
     def _values(self, label: str) -> list[float]:
         return [row.results[self.metric] for row in self.runs[label].values()]

@@ -1,6 +1,7 @@
 """The pictures of a report. Labels are drawn as they are, never as mathematics."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from qgt.workbench.reports.images import render, tidy
 from qgt.workbench.statistics import Estimate, number
@@ -40,19 +42,20 @@ def error_bars(panels: Mapping[str, Series], x_label: str, caption: str) -> Pict
         return Picture(caption, render(figure))
 
 
-def heat_maps(maps: Mapping[str, np.ndarray], tokens: Sequence[str], caption: str) -> Picture:
-    """Draw square tables of weights from 0 to 1, with queries down and keys across."""
+def heat_maps(maps: Sequence[tuple[str, Sequence[str], ArrayLike]], caption: str) -> Picture:
+    """Draw each (title, tokens, weights), with queries down and keys across, in one scale."""
     columns = min(len(maps), 4)
     rows = -(-len(maps) // columns)
-    with _drawing(3.2 * columns + 1, 3.2 * rows) as figure:
-        for place, (title, weights) in enumerate(maps.items(), start=1):
-            axes = figure.add_subplot(
-                rows, columns, place, title=title, xlabel="key", ylabel="query"
-            )
-            shown = axes.imshow(weights, vmin=0, vmax=1, cmap="Blues")
-            axes.set_xticks(range(len(tokens)), tokens, rotation=90, fontsize=7)
-            axes.set_yticks(range(len(tokens)), tokens, fontsize=7)
-        figure.colorbar(shown, ax=figure.axes, shrink=0.8, label="weight")
+    most = max(np.max(weights) for _, _, weights in maps) or 1
+    with _drawing(2.8 * columns + 1, 2.9 * rows) as figure:
+        for place, (title, tokens, weights) in enumerate(maps, start=1):
+            axes = figure.add_subplot(rows, columns, place, xlabel="key", ylabel="query")
+            axes.set_title(textwrap.fill(title, 30, max_lines=3), fontsize=9)
+            shown = axes.imshow(weights, vmin=0, vmax=most, cmap="Blues")
+            names, size = [token[:12] for token in tokens], min(7, 130 / len(tokens))
+            axes.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
+            axes.set_yticks(range(len(names)), names, fontsize=size)
+        figure.colorbar(shown, ax=figure.axes, shrink=0.8 / rows, label="weight")
         return Picture(caption, render(figure))
 
 

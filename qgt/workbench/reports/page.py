@@ -31,7 +31,7 @@ tr:nth-child(even) { background: #f3f5f8; }
 td.number { white-space: nowrap; }
 figure { margin: 1.2rem 0; }
 figcaption { color: #556; font-size: 13.5px; }
-img { max-width: 100%; max-height: 44rem; }
+img { max-width: 100%; }
 """
 
 

@@ -5,23 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from qgt.errors import DataError
-from qgt.model import Combiner, Transformer
 from qgt.registry import COMPONENT_SLOTS
-from qgt.workbench.data import load_splits
 from qgt.workbench.folders import reading
-from qgt.workbench.reports.figures import Picture, heat_maps
+from qgt.workbench.reports.attention import head_maps
+from qgt.workbench.reports.figures import Picture
 from qgt.workbench.reports.page import Block, Heading, provenance
 from qgt.workbench.reports.tables import Cell, Table
 from qgt.workbench.runs import Run, open_run, read_manifest
+from qgt.workbench.training.gradients import warning
 
 _PLOTS = {"loss.png": "Loss by step.", "classes.png": "Precision, recall and confusion by class."}
 _COSTS = ("circuits", "gradient_circuits", "shots", "qubits", "two_qubit_gates", "depth")
-_MOST_TOKENS, _MOST_MAPS = 32, 16
 
 
 def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
@@ -35,7 +30,7 @@ def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
         blocks: list[Block] = [
             Heading("Result"),
             _scores(result),
-            *result["warnings"],
+            *map(warning, result["warnings"]),
             *(Picture(caption, png.read_bytes()) for png, caption in plots if png.exists()),
             Heading("Model card"),
             _card(run, result),
@@ -96,34 +91,6 @@ def _bill(bill: Mapping[str, Any]) -> Block:
 
 def _attention(run: Run) -> Block:
     try:
-        example = load_splits(run.config, run.vocabulary).test.inputs[0, :_MOST_TOKENS]
+        return head_maps(run) or "This model gives no attention map."
     except DataError as error:
         return f"There is no attention map, because the data cannot be read. {error}"
-    if example.is_floating_point():
-        tokens = [str(place + 1) for place in range(len(example))]
-    else:
-        example = example[[token != run.vocabulary.padding_id for token in example.tolist()]]
-        tokens = [repr(run.vocabulary.tokens[token])[1:-1] for token in example.tolist()]
-    if not tokens or not (maps := _weights(run.model, example)):
-        return "This model gives no attention map."
-    return heat_maps(
-        maps, tokens, "Softmax weights on the first test example, simulated on native."
-    )
-
-
-@torch.no_grad()
-def _weights(model: Transformer, example: Tensor) -> dict[str, np.ndarray]:
-    maps: dict[str, np.ndarray] = {}
-
-    def record(combiner: Any, arguments: Any) -> None:
-        scores, keep, _ = arguments
-        weights = (scores.at(keep > 0) + keep.float().log()).softmax(-1).nan_to_num()
-        layer = combiner.site.runner.stage.partition(".")[0]
-        maps.update({f"{layer}, head {n}": w.numpy() for n, w in enumerate(weights[0], start=1)})
-
-    for module in model.modules():
-        if isinstance(module, Combiner):
-            module.register_forward_pre_hook(record)
-    torch.manual_seed(0)
-    model(example[None])
-    return dict(list(maps.items())[:_MOST_MAPS])

@@ -8,7 +8,10 @@ from qgt.config import Config
 from qgt.options import instantiate
 
 Results = Mapping[str, Any]
-"""Numbers and short texts by name. Nested tables become dotted names, and lists are joined."""
+"""Numbers and short texts by name. Nested tables become dotted names, and lists are joined.
+
+A trained `Run` among them is not stored, but the report shows its attention.
+"""
 
 
 class Measure(abc.ABC):

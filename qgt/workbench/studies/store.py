@@ -20,7 +20,7 @@ PLAN = "study.json"
 
 @attrs.frozen(kw_only=True)
 class Row:
-    """One finished run: `results` if it worked, else `error`."""
+    """One finished run: `results` if it worked, else `error`. Only some have an `attention` map."""
 
     part: str
     point: dict[str, Label]
@@ -30,6 +30,7 @@ class Row:
     error: str = ""
     versions: dict[str, str] = attrs.Factory(dict)
     hardware: str = ""
+    attention: dict[str, Any] | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -95,7 +96,8 @@ def dropped(folder: Path, trials: Sequence[Trial]) -> int:
 
 def save_outcome(folder: Path, trial: Trial, outcome: dict[str, Any]) -> None:
     """Write one run, whole or not at all."""
-    record = {"format": FORMAT, **attrs.asdict(trial), **outcome}
+    planned = attrs.asdict(trial, filter=attrs.filters.exclude("pictured"))
+    record = {"format": FORMAT, **planned, **outcome}
     write(folder / "runs", {f"{trial.id}.json": json.dumps(record, default=str).encode()})
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from qgt.workbench.reports.attention import model_maps
 from qgt.workbench.reports.figures import Picture, error_bars
 from qgt.workbench.reports.page import Block, Heading, provenance
 from qgt.workbench.reports.tables import Cell, Table
@@ -19,7 +20,7 @@ _USUAL = ("test.loss", "test.accuracy", "bill.circuits")
 _METHOD = (
     "A cell is the mean over seeds with its 95% bootstrap interval, which few seeds make too "
     "narrow. Differences are paired by seed, with t intervals, Bonferroni-corrected p-values and "
-    "Cohen's d."
+    "Cohen's d; the same gap in every seed gives none of these."
 )
 
 
@@ -132,14 +133,19 @@ class Grid:
         panels: dict[str, dict[str, dict[Label, Estimate]]] = {name: {} for name in self.metrics}
         for metric, series in panels.items():
             for point in self.points:
-                pairs = zip(self.keys[:-1], point[:-1], strict=True)
-                label = describe(
-                    v if k == "variant" else f"{k.split('.')[-1]} = {v}" for k, v in pairs
-                )
-                line = series.setdefault(label, {})
+                line = series.setdefault(self._label(point[:-1]), {})
                 if mean := self.mean(point, metric):
                     line[point[-1]] = mean
         return error_bars(panels, self.keys[-1], f"{self.name}: means with 95% intervals.")
+
+    def attention(self) -> Picture | None:
+        """Draw the attention map of each point that has one."""
+        rows = ((point, row) for point, runs in self.points.items() for row in runs)
+        return model_maps({self._label(p): row.attention for p, row in rows if row.attention})
+
+    def _label(self, values: Point) -> str:
+        pairs = zip(self.keys, values, strict=False)
+        return describe(v if k == "variant" else f"{k.split('.')[-1]} = {v}" for k, v in pairs)
 
 
 def study_blocks(stored: Stored, watts: float) -> list[Block]:
@@ -154,6 +160,7 @@ def study_blocks(stored: Stored, watts: float) -> list[Block]:
         if grid.metrics:
             blocks += [grid.picture(), grid.means(), grid.differences()]
             blocks += [grid.exponents(), grid.crossings()]
+        blocks.append(grid.attention())
     return [*filter(None, blocks), *closing_blocks(stored, watts)]
 
 

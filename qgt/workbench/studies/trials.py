@@ -31,6 +31,7 @@ class Trial:
         point: Its variant and its value for each key of the grid.
         files: A digest of each data file or folder that it reads, by path.
         error: Why its config is invalid, if it is.
+        pictured: Whether to keep its attention map, as for the first seed of each point.
     """
 
     part: str
@@ -41,6 +42,7 @@ class Trial:
     config: Table = attrs.Factory(dict)
     files: dict[str, str] = attrs.Factory(dict)
     error: str | None = None
+    pictured: bool = False
 
     @property
     def id(self) -> str:
@@ -175,4 +177,5 @@ def _trial(
         and path not in installed().names("dataset")
         and Path(path).expanduser().exists()
     }
-    return attrs.evolve(trial, options=options, config=table, files=files)
+    pictured = seed == part.seeds[0]
+    return attrs.evolve(trial, options=options, config=table, files=files, pictured=pictured)

@@ -16,7 +16,9 @@ from qgt.config import Config
 from qgt.errors import ConfigError, QgtError
 from qgt.registry import Entry, installed
 from qgt.workbench.machine import hardware, versions
-from qgt.workbench.studies.measures import flatten, make_measure
+from qgt.workbench.reports.attention import first_layer
+from qgt.workbench.runs import Run
+from qgt.workbench.studies.measures import Results, flatten, make_measure
 from qgt.workbench.studies.trials import Trial, contents, replace_texts
 
 Outcome = dict[str, Any]
@@ -34,7 +36,7 @@ def perform(trial: Trial, files: Files | None = None) -> Outcome:
         with tempfile.TemporaryDirectory() as folder:
             table = replace_texts(trial.config, _unpack(files or {}, Path(folder)))
             measure = make_measure(trial.measure, trial.options)
-            outcome: Outcome = {"results": flatten(measure(Config().updated(table)))}
+            outcome = _outcome(measure(Config().updated(table)), trial.pictured)
     except Exception as error:
         outcome = {"error": str(error) if isinstance(error, QgtError) else repr(error)}
     seconds = time.thread_time() - start
@@ -123,6 +125,14 @@ def _perform_alone(trial: Trial, files: Files) -> Outcome:
     with _TURN:
         torch.set_num_threads(1)
         return perform(trial, files)
+
+
+def _outcome(results: Results, pictured: bool) -> Outcome:
+    runs = {name: value for name, value in results.items() if isinstance(value, Run)}
+    outcome: Outcome = {"results": flatten({k: v for k, v in results.items() if k not in runs})}
+    if runs and pictured:
+        outcome["attention"] = first_layer(next(iter(runs.values())))
+    return outcome
 
 
 def _unpack(files: Files, folder: Path) -> dict[str, str]:
