@@ -54,8 +54,10 @@ class Circuit:
     def widths(self) -> dict[int, int]:
         """How many columns it reads from each group of inputs; the weights are group -1."""
         widths: dict[int, int] = {}
-        for symbol in self.symbols:
-            widths[symbol.group] = max(widths.get(symbol.group, 0), symbol.index + 1)
+        for op in {id(op): op for op in self.operations}.values():  # Iterations share operations.
+            for p in op.parameters:
+                if isinstance(p, Symbol) and p.index >= widths.get(p.group, 0):
+                    widths[p.group] = p.index + 1
         return widths
 
     def then(self, *steps: "Operation | Circuit") -> "Circuit":
