@@ -153,6 +153,12 @@ def test_a_run_gives_the_same_figures_again(cli, sample):
     assert cli.json("resources", sample) == first
 
 
+def test_the_table_names_stages_as_the_bill_does(cli):
+    shown = cli("resources", "qla", "--backend", "native")
+    assert all(stage in shown.out for stage in cli.json("resources", "qla")["bill"]["stages"])
+    assert "same on every backend" in shown.err
+
+
 def test_the_configured_backend_is_never_used(cli):
     settings = options("backend.name=missing", "backend.device=anything")
     assert cli.json("resources", *settings)["bill"]["backends"] == ["native"]
@@ -166,6 +172,7 @@ def test_the_configured_backend_is_never_used(cli):
         (["--epsilon", "0"], "epsilon must"),
         (["--delta", "nan"], "delta must"),
         (["--prompt", ""], "no tokens"),
+        (["--backend", "nope"], "Unknown backend 'nope'"),
         (["--device", "x", "--backend", "native"], "device"),
         (options("model.context=1000000000"), "can be counted"),
         (["qla", *options("model.d_model=2048")], "can be counted"),

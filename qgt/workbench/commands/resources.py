@@ -1,5 +1,6 @@
 """`qgt resources`."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -39,8 +40,9 @@ def resources(
         str | None, typer.Option(metavar="NAME", help="Also count after routing to this device.")
     ] = None,
     backend: Annotated[
-        str, typer.Option(metavar="NAME", help="The backend that knows --device.")
-    ] = "qiskit",
+        str | None,
+        typer.Option(metavar="NAME", help="The backend that knows --device. By default, qiskit."),
+    ] = None,
     prompt: flags.Prompt = None,
     shots: flags.Shots = None,
     data: Annotated[
@@ -54,7 +56,12 @@ def resources(
     from qgt.workbench.costing import resources as counting
     from qgt.workbench.costing.subject import open_subject
 
-    target = None if device is None else make_backend({"name": backend, "device": device})[1]
+    target = None
+    if device is not None:
+        _, target = make_backend({"name": backend or "qiskit", "device": device})
+    elif backend is not None:
+        make_backend(backend)
+        terminal.say("The counts are the same on every backend. --device adds those after routing.")
     subject = open_subject(source, flags.overrides(settings, None, shots, data), prompt)
     result = counting.resources(
         subject, epsilon=epsilon, delta=delta, oracles=oracles, device=target
@@ -120,8 +127,7 @@ def _show_model(result: Mapping[str, Any]) -> None:
 
 
 def _table(figures: Mapping[str, Any], columns: Mapping[str, str]) -> None:
-    stages = [(name.replace(".mixer.", "."), row) for name, row in figures["stages"].items()]
-    stages.append(("Total", figures["total"]))
+    stages = [*figures["stages"].items(), ("Total", figures["total"])]
     rows = [[name, *(_cell(stage[key]) for key in columns)] for name, stage in stages]
     terminal.show_table(["Stage", *columns.values()], rows, numbers=True)
     terminal.show("")
@@ -130,4 +136,6 @@ def _table(figures: Mapping[str, Any], columns: Mapping[str, str]) -> None:
 def _cell(value: float | None) -> str:
     if value is None:
         return "unknown"
-    return f"{value:,}" if isinstance(value, int) and value < 10**6 else f"{value:.3g}"
+    if isinstance(value, int) and value < 10**6:
+        return f"{value:,}"
+    return re.sub(r"e\+0?", "e", f"{value:.3g}")
