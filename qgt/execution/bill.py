@@ -144,7 +144,7 @@ class Bill:
         return sum(stage.two_qubit_gates for stage in self.stages.values())
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the totals, the backends, devices, gradient methods and noise used, and each stage.
+        """Return the totals, the backends, devices, gradients and noise used, and each stage.
 
         "simulator_only" is true if shots were paired with exact gradients, which no device can do
         and which this bill does not charge for.

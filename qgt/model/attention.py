@@ -12,6 +12,7 @@ from qgt.execution import Backend, Runner
 from qgt.model.component import Site
 from qgt.model.concatenation import concatenate
 from qgt.model.encoded import Vectors
+from qgt.model.packing import project
 from qgt.model.readout import read
 from qgt.noise import Noise
 from qgt.options import Choice
@@ -100,22 +101,28 @@ class Attention(nn.Module):
             _copy(getattr(mha.out_proj, name), (layer.output,), name)
         return layer
 
-    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, padding_mask: Tensor | None = None, *, skip_padding: bool = False
+    ) -> Tensor:
         """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
 
-        A token that sees no key gets the output projection of zero.
+        A token that sees no key gets the output projection of zero. As in torch, padding is no key
+        but still a query. With `skip_padding` it runs no circuit at all, and its output is zero.
         """
         shape = x.shape
-        x, padding_mask = as_sequences(x, padding_mask, self.site.width)
-        visible = self._visible(x, padding_mask)  # (batch, heads, tokens, tokens)
-        q, k, v = self.query(x), self.key(x), self.value(x)  # (batch, heads, tokens, head width)
+        x, padding = as_sequences(x, padding_mask, self.site.width)
+        skipped = padding if skip_padding else None
+        visible = self._visible(x, padding, skipped)  # (batch, heads, tokens, tokens)
+        q = project(self.query, x, skipped)  # (batch, heads, tokens, head width)
+        k, v = project(self.key, x, padding), project(self.value, x, padding)
         scores = self.scorer(q, k)  # lazy, (batch, heads, tokens, tokens)
         keep = self.selector(scores, visible)
         heads = self.combiner(scores, keep, v)  # (batch, heads, tokens, head width)
         if self.output is None:
             return read(self._join(heads), self.site.runner).reshape(shape)
-        y = self.output(self._join(heads))  # (batch, 1, tokens, width)
-        return read(y, self.output.site.runner).reshape(shape)
+        y = project(self.output, self._join(heads), skipped)  # (batch, 1, tokens, width)
+        y = read(y, self.output.site.runner)
+        return (y if skipped is None else y * ~skipped[:, None, :, None]).reshape(shape)
 
     def _join(self, heads: Vectors) -> Vectors:
         if self.coherent_heads:
@@ -136,13 +143,15 @@ class Attention(nn.Module):
                 "Make width / heads a power of two from 2 up."
             )
 
-    def _visible(self, x: Tensor, padding_mask: Tensor | None) -> Tensor:
+    def _visible(self, x: Tensor, padding: Tensor | None, skipped: Tensor | None) -> Tensor:
         batch, tokens, _ = x.shape
         visible = x.new_ones(tokens, tokens, dtype=torch.bool)
         if self.site.causal:
             visible = visible.tril()
-        if padding_mask is not None:
-            visible = visible & ~padding_mask[:, None, None, :]
+        if padding is not None:
+            visible = visible & ~padding[:, None, None, :]
+        if skipped is not None:
+            visible = visible & ~skipped[:, None, :, None]
         return visible.expand(batch, self.site.heads, tokens, tokens)
 
 

@@ -22,7 +22,8 @@ class Encoded:
         inputs: One tensor (..., columns) for each group. Leading shapes broadcast to the batch.
         data: The qubits that hold the vector, most significant first.
         flags: The qubits that must read 0.
-        scale: The classical factor. It broadcasts to the batch.
+        scale: The classical factor. It broadcasts to the batch. Where it is 0, reading out runs
+            no circuit and passes it no gradient.
         width: How many numbers reading it out gives.
         kind: A "vector" has real amplitudes, which are read out with their signs. A state of
             "features" may be complex, and is read out as Pauli expectations.

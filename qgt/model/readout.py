@@ -18,18 +18,22 @@ def read(x: Vectors, runner: Runner) -> Tensor:
 
     A vector interferes with the uniform state through one more qubit, which keeps its signs:
     entry c is scale sqrt(2^qubits) (P(0, c) - P(1, c)). A state of features gives the
-    expectations of `mixed_paulis`, times the squared scale.
+    expectations of `mixed_paulis`, times the squared scale. A row whose scale is 0 is not run.
     """
     if isinstance(x, Tensor):
         return x
+    where = None if x.scale.all() else x.scale != 0
     if x.kind == "features":
         words = Expectations(mixed_paulis(x.circuit.qubits, x.data, x.width), flags=x.flags)
         factor = x.scale.square()
-        return runner.scaled(factor).run(x.circuit, words, x.inputs) * factor.unsqueeze(-1)
+        return (
+            runner.scaled(factor).run(x.circuit, words, x.inputs, where=where) * factor[..., None]
+        )
     outcomes = Probabilities((x.circuit.qubits, *x.data), flags=x.flags)
     factor = x.scale * math.sqrt(2 ** len(x.data))
     runner = runner.scaled(factor, signed=x.width)
-    plus, minus = runner.run(_interfered(x.circuit, x.data), outcomes, x.inputs).chunk(2, -1)
+    chances = runner.run(_interfered(x.circuit, x.data), outcomes, x.inputs, where=where)
+    plus, minus = chances.chunk(2, -1)
     values = (plus - minus)[..., : x.width] * factor.unsqueeze(-1)
     return values if x.tangent is None else values + x.tangent
 

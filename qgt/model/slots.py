@@ -30,6 +30,7 @@ class Projection(Component, abc.ABC):
     def forward(self, x: Tensor) -> Vectors:
         """Map (batch, tokens, width) to (batch, heads, tokens, head width).
 
+        Treat each token by itself: a padded batch arrives as one sequence of its real tokens.
         With `coherent_heads`, the output projection of family "qla" is given an `Encoded`.
         """
 

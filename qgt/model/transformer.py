@@ -7,6 +7,7 @@ from qgt.errors import ConfigError, LimitError
 from qgt.execution import Backend, Runner
 from qgt.model.attention import as_runner, as_sequences
 from qgt.model.component import Site, check_size
+from qgt.model.packing import transform
 from qgt.noise import Noise
 from qgt.options import Choice
 
@@ -46,11 +47,14 @@ class Block(nn.Module):
         self.ffn_norm, self.ffn = nn.LayerNorm(width), self.site.build("ffn")
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
-        """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding."""
+        """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
+
+        The output at padding means nothing, and no circuit is run for it.
+        """
         shape = x.shape
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
         x = x + self.mixer(self.mixer_norm(x), padding_mask)
-        x = x + self.ffn(self.ffn_norm(x))
+        x = x + transform(self.ffn, self.ffn_norm(x), padding_mask)
         y: Tensor = x if x.shape == shape else x.reshape(shape)
         return y
 

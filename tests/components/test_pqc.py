@@ -172,3 +172,13 @@ def test_the_mixture_averages_features_in_one_state_a_query():
 def test_empty_batches_and_sequences_pass_through(shape):
     slots = {"projection": "ansatz", "scorer": "fidelity", "selector": "gate"}
     assert build(4, loader="hybrid", combiner="mixture", **slots)(vectors(*shape)).shape == shape
+
+
+def test_a_mixture_of_no_keys_is_zero_and_so_are_its_gradients():
+    combiner, v = build(8, combiner="mixture").combiner, vectors(2, 2, 0, 4).requires_grad_()
+    scores = vectors(2, 2, 3, 0).requires_grad_()
+    y = combiner(Scores.of(scores), torch.ones(2, 2, 3, 0, dtype=torch.bool), v)
+    assert y.shape == (2, 2, 3, 4)
+    assert not any(
+        x.any() for x in (y, *torch.autograd.grad(y.sum(), [scores, v, combiner.angles]))
+    )

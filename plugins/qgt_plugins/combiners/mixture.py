@@ -36,7 +36,7 @@ class MixtureCombiner(Combiner):
         v = self.load(v)
         weights = attention_weights(scores, keep)  # (batch, heads, queries, keys)
         if not v.shape[-2]:
-            return weights.new_zeros(*weights.shape[:-1], v.width)
+            return weights @ self.read(self.options.after(v, self.angles))
         roots = torch.where(weights > 0, weights, 1).sqrt() * (weights > 0)
         roots = roots * v.unsqueeze(-3).scale
         values, inputs = indexed(self.options.after(v, self.angles))

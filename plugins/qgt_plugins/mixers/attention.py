@@ -27,5 +27,5 @@ class AttentionMixer(Mixer):
         )
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
-        y: Tensor = self.attention(x, padding_mask)
+        y: Tensor = self.attention(x, padding_mask, skip_padding=True)
         return y

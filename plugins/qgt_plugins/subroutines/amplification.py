@@ -16,7 +16,8 @@ def amplified(x: Encoded, rounds: int, runner: Runner) -> Encoded:
     r rounds turn a success amplitude sin(t) into sin((2r + 1) t). One more circuit measures t,
     which gives the new scale. Rounds that would overshoot are turned off for that row.
     """
-    chance = runner.run(x.circuit, Probabilities((), flags=x.flags), x.inputs)  # (..., 1)
+    passing = Probabilities((), flags=x.flags)
+    chance = runner.run(x.circuit, passing, x.inputs, where=x.scale != 0)  # (..., 1)
     angle = chance.detach().clamp(0, 1).sqrt().arcsin()
     helps = angle * torch.arange(1, rounds + 1).to(angle) < math.pi / 4  # (..., rounds)
     # A round also negates the state, so the gain is (-1)^r sin((2r + 1) t) / sin(t).

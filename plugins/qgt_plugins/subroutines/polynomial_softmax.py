@@ -2,11 +2,12 @@
 
 import math
 
+import attrs
 from torch import Tensor
 
 from qgt.execution import Runner
 from qgt.model import read
-from qgt_plugins.subroutines.polynomials import approximate
+from qgt_plugins.subroutines.polynomials import Approximation, approximate
 from qgt_plugins.subroutines.qsvt import elementwise
 
 
@@ -22,5 +23,10 @@ def polynomial_softmax(scores: Tensor, kept: Tensor, error: float, runner: Runne
     exp = approximate("exp", math.log(share), 0.25, share)
     reciprocal = approximate("reciprocal", 0.75, keys + 1, error / 2)
     lowered = (scores - scores.amax(-1, keepdim=True)).masked_fill(~kept, exp.low)
-    powers = read(elementwise(exp, lowered), runner) * kept
-    return powers * read(elementwise(reciprocal, powers.sum(-1, keepdim=True)), runner)
+
+    def applied(polynomial: Approximation, x: Tensor) -> Tensor:
+        y = elementwise(polynomial, x)  # A query that keeps no key runs no circuit.
+        return read(attrs.evolve(y, scale=y.scale * kept.any(-1)), runner)
+
+    powers = applied(exp, lowered) * kept
+    return powers * applied(reciprocal, powers.sum(-1, keepdim=True))

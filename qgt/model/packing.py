@@ -1,0 +1,44 @@
+"""Run a stage that treats each token by itself on the real tokens alone, so padding is free."""
+
+from collections.abc import Callable
+
+import attrs
+from torch import Tensor
+
+from qgt.model.encoded import Vectors
+
+
+def project(projection: Callable[..., Vectors], x: Vectors, padding: Tensor | None) -> Vectors:
+    """Return `projection(x)`, (batch, heads, tokens, head width), with no circuit for padding.
+
+    It is given the real tokens as one sequence. A place of padding then repeats a token of its own
+    sequence. An `Encoded` has the scale 0 there, and so is not read out.
+    """
+    if padding is None or not isinstance(x, Tensor) or padding.all() or not padding.any():
+        return projection(x)
+    real = ~padding
+    places = real.flatten().cumsum(0).view_as(real) - 1
+    places = places.maximum(places[:, :1] + padding[:, :1]).clamp(max=places[-1, -1])
+
+    def spread(packed: Tensor) -> Tensor:
+        if packed.ndim < 2 or packed.shape[-2] == 1:
+            return packed
+        return packed.reshape(-1, *packed.shape[-2:])[:, places].movedim(0, 1)
+
+    y = projection(x[real][None])
+    if isinstance(y, Tensor):
+        return spread(y).expand(len(x), -1, x.shape[1], -1)
+    return attrs.evolve(
+        y,
+        inputs=tuple(map(spread, y.inputs)),
+        scale=spread(y.scale.unsqueeze(-1)).squeeze(-1) * real.unsqueeze(1),
+        tangent=None if y.tangent is None else spread(y.tangent) * real[:, None, :, None],
+    )
+
+
+def transform(ffn: Callable[[Tensor], Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
+    """Return `ffn(x)` at the real tokens, and zeros at padding."""
+    if padding is None or not padding.any():
+        return ffn(x)
+    y = ffn(x[~padding])
+    return y.new_zeros(x.shape).index_put((~padding,), y)
