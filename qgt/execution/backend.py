@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -116,8 +116,19 @@ def make_backend(choice: Choice | Backend) -> tuple[str, Backend]:
     """Return the name to report and the backend, for a name, a table of options or a backend."""
     if isinstance(choice, Backend):
         return type(choice).__name__, choice
+    if not isinstance(choice, str | Mapping):
+        raise ConfigError(
+            f"backend must be a name, a table with a 'name' or a Backend object, not {choice!r}. "
+            "Give an SDK's device as in {'name': 'qiskit', 'device': device}."
+        )
     name, options = split_choice(choice, "backend")
     return name, instantiate("backend", name, Backend, options, "backend")
+
+
+def described(name: str, can: Capabilities) -> str:
+    """Return the subject of a message about a backend, with its device if it has one."""
+    device = can.remote or can.simulated
+    return f"Backend {name!r} ({device})" if device else f"Backend {name!r}"
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -29,6 +29,7 @@ class Charge:
         noise: The simulated noise and the mitigation, if any.
         mitigating: Whether it is a calibration or a folded circuit.
         capabilities: Those of the backend, which name its device. None if nothing was sent to it.
+        referenced: Whether it is a signed read-out: its first half of outcomes minus its second.
     """
 
     stage: str
@@ -44,6 +45,7 @@ class Charge:
     noise: Noise | None = None
     mitigating: bool = False
     capabilities: Capabilities | None = None
+    referenced: bool = False
 
 
 @attrs.define

@@ -11,7 +11,7 @@ from torch import Tensor
 from qgt.circuit import Bindings, Circuit, lower, ops
 from qgt.errors import ConfigError, PluginError
 from qgt.execution import readout
-from qgt.execution.backend import Backend, Job
+from qgt.execution.backend import Backend, Job, described
 from qgt.execution.bill import Bill, Charge
 from qgt.execution.budget import spending
 from qgt.execution.folding import fold
@@ -108,6 +108,7 @@ class Evaluator:
             self.noise or None,
             mitigating,
             self.backend.capabilities,
+            self.referenced,
         )
         for bill in self.bills:
             bill.record(charge)
@@ -133,6 +134,10 @@ class Evaluator:
             return self._from_probabilities(circuit, measurement, bindings)
         if isinstance(measurement, Probabilities):
             return self._from_wider(circuit, measurement, bindings)
+        if not can.measurements:
+            raise ConfigError(
+                f"{described(self.name, can)} gives samples only. Set shots, as with --shots 1000."
+            )
         raise ConfigError(
             f"Backend {self.name!r} gives no exact state vector, which this measurement needs. "
             "Set shots and measure probabilities or expectations, or use a simulator."

@@ -14,7 +14,7 @@ from torch import Tensor
 from qgt.circuit import BASIS, Bindings, Circuit
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
 from qgt.execution.arguments import Inputs, bind
-from qgt.execution.backend import Backend, make_backend
+from qgt.execution.backend import Backend, described, make_backend
 from qgt.execution.bill import Charge, open_bills
 from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked, own_gradients
 from qgt.execution.evaluation import Evaluator, result_type
@@ -179,8 +179,8 @@ class Runner:
         can = self.backend.capabilities
         if noise.on_gates and not (can.noise and can.operations >= BASIS):
             raise ConfigError(
-                f"Backend {self.name!r} simulates no gate noise. Set depolarizing and damping to "
-                "0, or use a simulator that does, such as 'native'."
+                f"{described(self.name, can)} simulates no gate noise of yours. Set depolarizing "
+                "and damping to 0, or use a simulator that does, such as 'native'."
             )
         if noise.on_gates and noise.trajectories and not can.trajectories:
             raise ConfigError(

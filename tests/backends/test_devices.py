@@ -163,7 +163,7 @@ def test_a_qiskit_devices_limits_are_kept(monkeypatch):
         sampled(QiskitBackend(device=device), SHOTS + 1)
     with pytest.raises(LimitError, match="does not fit"):
         sampled(QiskitBackend(device=device, layout=(0, 1, 2, 9)))
-    with pytest.raises(ConfigError, match="Set shots"):
+    with pytest.raises(ConfigError, match=r"generic_backend_4q\) gives samples only. Set shots"):
         sampled(QiskitBackend(device=device), None)
 
 
@@ -345,6 +345,7 @@ def test_any_pennylane_device():
     ("options", "cause"),
     [
         ({"name": "qiskit", "device": "FakeManila"}, "Did you mean 'FakeManilaV2'"),
+        (cirq.Simulator(), "Give an SDK's device as in"),
         ({"name": "qiskit", "device": 3}, "backend.device must be"),
         ({"name": "qiskit", "layout": [0, 1]}, "needs a device"),
         ({"name": "qiskit", "device": "FakeManilaV2", "layout": [1, 1]}, "distinct"),

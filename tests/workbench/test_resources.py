@@ -153,6 +153,16 @@ def test_a_run_gives_the_same_figures_again(cli, sample):
     assert cli.json("resources", sample) == first
 
 
+def test_extrapolation_needs_shots_for_its_weights():
+    plain, folded = (
+        resources(subject("tiny", *settings))["forward"]["stages"]["layer1.ffn"]["shots_needed"]
+        for settings in ([], ["noise.mitigation=zne"])
+    )
+    assert plain <= 8 * math.ceil(2 * math.log(200) / 0.05**2)
+    squares = (15**2 + 10**2 + 3**2) / 8**2  # Lagrange's weights at 0 for the scales 1, 3 and 5.
+    assert folded == 3 * 8 * math.ceil(2 * squares * math.log(200) / 0.05**2)
+
+
 def test_the_table_names_stages_as_the_bill_does(cli):
     shown = cli("resources", "qla", "--backend", "native")
     assert all(stage in shown.out for stage in cli.json("resources", "qla")["bill"]["stages"])

@@ -7,6 +7,7 @@ import torch
 import qgt
 from qgt import ops
 from qgt.execution import Runner
+from qgt.model import read
 from qgt.workbench.evaluation.fidelity import stage_fidelities
 
 
@@ -36,6 +37,32 @@ def test_discarded_shots_do_not_flatter_the_fidelity():
     model = OneCircuit(circuit, qgt.Probabilities([1], flags=[0]))
     rare = torch.tensor([[math.pi - 1e-3]], dtype=torch.float64)
     assert stage_fidelities(model, rare, Runner(shots=10, seed=0))["stage"]["fidelity"] == 0
+
+
+def test_the_error_of_a_signed_read_out_is_that_of_its_vector():
+    class Reader(torch.nn.Module):
+        runner = Runner()
+
+        def forward(self, x):
+            return read(qgt.Encoded.from_vectors(x), self.runner.at("stage"))
+
+    model, x = Reader(), torch.tensor([[0.6, -0.8, 0.0, 0.0]], dtype=torch.float64)
+    noisy = Runner(noise={"readout": 0.1})
+    got = stage_fidelities(model, x, noisy)["stage"]["error"]
+    model.runner = noisy
+    assert got == pytest.approx(float((model(x) - x).norm()))
+
+
+def test_a_stage_with_shots_of_its_own_is_compared_with_them(cli, sample):
+    own = "--set=model.scorer.epsilon=0.1"
+    result = cli.json("evaluate", sample, "--limit", 2, "--repeats", 1, own)
+    assert result["extra_bill"]["shots"] == result["bill"]["shots"]
+    assert result["fidelity"]["layer1.mixer.scorer"]["error"] > 0.01
+
+
+def test_trajectories_are_not_called_exact(cli, sample):
+    noise = ["--set=noise.depolarizing=0.01", "--set=noise.trajectories=2"]
+    assert "ran as random trajectories" in cli("evaluate", sample, "--limit", 1, *noise).out
 
 
 def test_an_exact_evaluation_runs_once(cli, sample):

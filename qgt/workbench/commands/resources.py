@@ -92,6 +92,8 @@ def _show_circuits(result: Mapping[str, Any], device: str | None) -> None:
         f"{1 - result['delta']:.12g}.\nA forward pass sends {total['values_sent']:,} angles and "
         f"reads {total['values_read']:,} numbers."
     )
+    if result["bill"]["noise"]:
+        terminal.show("They cover sampling, not the bias of noise or read-out mitigation's spread.")
     if total["shots"]:
         terminal.show(f"As configured, it draws {total['shots']:,} shots.")
     if not result["simulated"]:

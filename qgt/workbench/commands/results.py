@@ -47,7 +47,8 @@ def show_result(result: Mapping[str, Any]) -> None:
             [[name, *(f"{costs[key]:,}" for key in _COSTS)] for name, costs in stages],
             numbers=True,
         )
-        mode = "with shots" if bill["shots"] else "exactly"
+        drawn = any(noise["trajectories"] for noise in bill["noise"])
+        mode = "with shots" if bill["shots"] else "as random trajectories" if drawn else "exactly"
         gradients = f"; gradients: {', '.join(bill['gradients'])}" if bill["gradients"] else ""
         show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
         for device in bill.get("devices", ()):

@@ -20,7 +20,8 @@ def shots_needed(batch: Batch, epsilon: float, delta: float) -> int | None:
 
     A shot gives a number within its row's scale, and 0 if post-selection fails. This is
     Hoeffding's bound for the worst row, or Bernstein's where the simulated chances make that
-    smaller. It is None if the scale was computed from stand-ins.
+    smaller. Extrapolation multiplies Hoeffding's by the sum of its squared weights. It is None if
+    the scale was computed from stand-ins.
     """
     recipe, scales = batch.recipe, batch.scales().double().abs()
     if batch.draws:
@@ -29,7 +30,10 @@ def shots_needed(batch: Batch, epsilon: float, delta: float) -> int | None:
         return None
     reach = scales * (1 if recipe is None or recipe.values is None else recipe.values.abs().max())
     shots = 2 * reach.square()
-    if batch.known and batch.values is not None:
+    weights = batch.charge.noise.extrapolation.values() if batch.charge.noise else [1]
+    if len(weights) > 1:
+        shots = shots * sum(weight**2 for weight in weights)
+    elif batch.known and batch.values is not None:
         variance = scales.square() * _variance(batch, batch.values)
         shots = torch.minimum(shots, 2 * variance + 4 * reach * epsilon / 3)
     return max(1, math.ceil(float(shots.max()) * math.log(2 / delta) / epsilon**2))

@@ -49,6 +49,8 @@ def stage_fidelities(
         for charge in recording.charges:
             staged = copy.copy(runner)
             staged.stage = charge.stage
+            if charge.shots:  # The stage sets its own.
+                staged = staged.with_shots(charge.shots)
             total, bound = totals.setdefault(charge.stage, _Totals()), charge.bindings
             for circuit, outcomes, values in _readings(charge):
                 job = circuit, outcomes, bound.inputs, bound.weights, bound.where
@@ -99,11 +101,15 @@ def _readings(
     """Give each circuit that a device would run, and how its outcomes become measured numbers."""
     measurement = charge.measurement
     if isinstance(measurement, Probabilities):
-        yield charge.circuit, measurement, torch.clone
+        yield charge.circuit, measurement, _difference if charge.referenced else torch.clone
     elif isinstance(measurement, Expectations):
         for setting in settings(measurement):
             values = functools.partial(means, measurement=measurement, setting=setting)
             yield *rotated(charge.circuit, measurement, setting), values
+
+
+def _difference(outcomes: Tensor) -> Tensor:
+    return torch.sub(*outcomes.chunk(2, -1))
 
 
 def _unbilled(call: Callable[..., Tensor], *arguments: object) -> Tensor:
