@@ -7,6 +7,8 @@ import attrs
 import numpy as np
 from scipy import stats
 
+_ROUNDING = 1e-6  # Models work in float32, so a smaller relative gap is no gap.
+
 
 @attrs.frozen
 class Estimate:
@@ -71,7 +73,7 @@ def difference(
     Equal gaps show nothing of their scatter. Unless they are zero, they are tested as if their
     standard deviation were `spread`; without one, the interval, p and d are NaN.
     """
-    gaps, rounding = np.subtract(first, second), 1e-12 * np.abs([first, second]).max()
+    gaps, rounding = np.subtract(first, second), _ROUNDING * np.abs([first, second]).max()
     mean = 0.0 if abs(gaps.mean()) <= rounding else float(gaps.mean())
     if len(gaps) < 2:
         return Difference(Estimate(mean, math.nan, math.nan), math.nan, math.nan)

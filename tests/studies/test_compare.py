@@ -3,6 +3,7 @@
 import json
 import math
 
+import attrs
 import numpy as np
 import pytest
 import torch
@@ -10,9 +11,21 @@ from scipy.optimize import minimize
 
 from qgt import Transformer
 from qgt.config import read_config
+from qgt.errors import QgtError
 from qgt.workbench import open_run, train
 from qgt.workbench.cli import main
-from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OWN, TWIN, rivals
+from qgt.workbench.comparison.rivals import (
+    CONTROL,
+    FLOOR,
+    MATCHED,
+    NEAREST,
+    OTHER,
+    OWN,
+    TWIN,
+    comparison,
+    opponent,
+    rivals,
+)
 from qgt.workbench.comparison.verdict import Judgement
 from qgt.workbench.data import load_splits
 from qgt.workbench.reports.attention import first_layer
@@ -113,6 +126,31 @@ def test_verdicts(scores, verdict):
     judgement = judged(**scores)
     assert judgement.verdict().startswith(f"Verdict: {verdict}.")
     assert judgement.as_dict()["models"][OWN]["scores"] == scores["own"]
+
+
+def test_a_rival_whose_runs_all_failed_is_not_passed_over():
+    stored = judged(own=HIGH, nearest=LOW).stored
+
+    def without(label):
+        failed = Row(part="", point={"variant": label}, seed=0, error="It broke.")
+        return Judgement(attrs.evolve(stored, rows=[*stored.rows, failed]))
+
+    assert without(TWIN).verdict().startswith("Verdict: too few runs to tell.")
+    assert "It broke." in without(TWIN).notes[-1]
+    with pytest.raises(QgtError, match="the other config worked"):
+        without(OTHER)
+
+
+def test_an_opponent_shares_the_task_and_training_unless_it_sets_its_own(tmp_path):
+    own = {"data": {"source": "recall"}, "model": {"context": 5}}
+    config = read_config("tiny", own | {"train": {"steps": 60, "batch_size": 32}})
+    preset = opponent("classical", config, {})
+    assert (preset.train, preset.model.context) == (config.train, 5)
+    assert not comparison("", config, preset, [1], [1], None).description
+    (tmp_path / "other.toml").write_text("train.batch_size = 8\nmodel.context = 6")
+    other = opponent(str(tmp_path / "other.toml"), config, {})
+    remark = comparison("", config, other, [1], [1], None).description
+    assert remark.endswith("differ in train.batch_size (32 and 8), model.context (5 and 6).")
 
 
 def test_a_config_equals_itself_and_a_crippled_one_is_worse(tmp_path, capsys):

@@ -27,7 +27,7 @@ def test_equal_gaps_are_tested_only_with_a_spread_from_elsewhere():
     assert str(unknown.mean) == "0.1"
     assert np.isnan([unknown.p, unknown.d, unknown.mean.low]).all()
     assert difference([2, 3, 4], [0, 1, 2], spread=1).p == pytest.approx(1 - math.sqrt(12 / 14))
-    assert difference([0.1 + 0.2, 0.5], [0.3, 0.5]).p == 1
+    assert difference([2.0000002, 2.1000003], [2, 2.1]).p == 1
 
 
 def test_the_bootstrap_interval_of_many_values_is_the_normal_one():

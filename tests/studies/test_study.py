@@ -19,7 +19,7 @@ from qgt.workbench.studies.definition import read_study
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
 from qgt.workbench.studies.store import claim, open_study
-from qgt.workbench.studies.summary import Grid
+from qgt.workbench.studies.summary import Grid, caveats
 from qgt.workbench.studies.trials import plan_trials
 
 BIN = Path(sys.executable).parent
@@ -87,6 +87,13 @@ def test_the_first_seed_of_each_point_keeps_an_attention_map(unbroken):
         "these are 16 of 40"
         in model_maps(dict.fromkeys(map(str, range(40)), found[0])).caption.lower()
     )
+
+
+def test_a_misspelt_result_is_named_and_not_judged(unbroken):
+    stored = open_study(unbroken)
+    stored.parts[0] |= {"metrics": ["test.los"], "fit": ["tme"], "limits": {"loss": 1}}
+    assert "no run gave test.los, tme, loss." in " ".join(caveats(stored))
+    assert Grid(stored, stored.parts[0]).crossings() is None
 
 
 def test_a_killed_study_does_only_what_is_missing_and_ends_the_same(unbroken, tmp_path):

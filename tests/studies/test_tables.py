@@ -54,6 +54,7 @@ def test_csv_disarms_formulas_and_keeps_numbers():
     ("label", "escaped"),
     [
         ("50%_a", r"50\%\_a"),
+        ("--quick", "-{}-quick"),
         (r"\input{x}", r"\textbackslash{}input\{x\}"),
         ("<script>", r"\textless{}script\textgreater{}"),
         ("[1]\n\n&", r"{[}1{]} \&"),

@@ -39,17 +39,14 @@ def compare(
     """Compare a config with its classical twins, an unentangled control and a simple floor."""
     overrides = flags.overrides(settings, backend, shots, data)
     config = read_config(source, overrides)
-    shared = {
-        section: table for section, table in overrides.items() if section in ("train", "data")
-    }
-    other = None if against is None else read_config(against, shared)
 
-    from qgt.workbench.comparison.rivals import comparison
+    from qgt.workbench.comparison.rivals import comparison, opponent
     from qgt.workbench.comparison.verdict import Judgement
     from qgt.workbench.data import load_splits
     from qgt.workbench.reports.page import WATTS, write_report
     from qgt.workbench.studies.running import run_study
 
+    other = None if against is None else opponent(against, config, overrides)
     first, lr = config.train.seed, config.train.lr
     splits = load_splits(config)
     classes = len(splits.vocabulary.classes) or None

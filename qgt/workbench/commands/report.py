@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from qgt.errors import RunError
 from qgt.workbench.commands import flags, terminal
 
 
@@ -23,12 +24,17 @@ def report(
 ) -> None:
     """Write report.html, and its tables as CSV, Markdown and LaTeX."""
     from qgt.workbench.comparison.verdict import Judgement
+    from qgt.workbench.folders import CHECKPOINT, MANIFEST
     from qgt.workbench.reports.page import WATTS, write_report
     from qgt.workbench.reports.run_report import run_blocks
     from qgt.workbench.studies.store import PLAN, open_study
     from qgt.workbench.studies.summary import study_blocks
 
     watts = WATTS if watts is None else watts
+    if not any((folder / name).exists() for name in (PLAN, MANIFEST, CHECKPOINT)):
+        raise RunError(
+            f"{folder} holds no results. Give a folder that qgt train, compare or study wrote."
+        )
     if not (folder / PLAN).exists():
         title, blocks = run_blocks(folder, watts)
     elif (stored := open_study(folder)).kind == "comparison":

@@ -1,13 +1,14 @@
 """The models that a config must be compared with, as a study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 import torch
 
-from qgt.config import Config
+from qgt.config import Config, read_config
+from qgt.config.files import read_toml
 from qgt.model import Transformer, resolve_choice
 from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.costing.twin import twin_slots
@@ -45,7 +46,18 @@ def comparison(
     )
     floor = Part(name=FLOOR, measure="floor", seeds=tuple(seeds), layers=(base,))
     title = f"{name} on {Path(config.data.source).name}"
-    return Study(title=title, parts=(models, floor))
+    remark = "" if other is None else _unlike(config, other)
+    return Study(title=title, description=remark, parts=(models, floor))
+
+
+def opponent(source: str, config: Config, overrides: Mapping[str, Any]) -> Config:
+    """Return a preset or file with the config's data, and its training and context where unset."""
+    other = read_config(source)
+    named = source in installed().names("preset")
+    written = installed().get("preset", source) if named else read_toml(Path(source))
+    model = attrs.evolve(other.model, context=other.model.context or config.model.context)
+    other = attrs.evolve(other, model=model, data=config.data, train=config.train)
+    return other.updated(*({"train": table.get("train", {})} for table in (written, overrides)))
 
 
 def rivals(model: Model, **task: Any) -> dict[str, Model]:
@@ -70,6 +82,17 @@ def rivals(model: Model, **task: Any) -> dict[str, Model]:
             found[label] = rival
     del found[OWN]
     return found
+
+
+def _unlike(config: Config, other: Config) -> str:
+    """Name the settings that give two configs other examples or other training."""
+    first, second = (
+        {f"train.{k}": v for k, v in attrs.asdict(one.train).items() if k not in ("lr", "seed")}
+        | {"model.context": settle(one).model.context}
+        for one in (config, other)
+    )
+    found = [f"{k} ({v} and {second[k]})" for k, v in first.items() if v != second[k]]
+    return f"The two configs also differ in {', '.join(found)}." if found else ""
 
 
 def _resolved(model: Model) -> Model:

@@ -17,6 +17,7 @@ from qgt.workbench.studies.summary import caveats, closing_blocks
 _RISK = 0.05
 _BILL = ("circuits", "shots", "qubits", "two_qubit_gates")
 _SAME = "no detectable difference"
+_UNKNOWN = "too few runs to tell"
 _METHOD = (
     "Every model saw the same splits and seeds and the same learning rates. For each seed, the "
     "rate with the lowest validation loss was kept. A difference counts if a paired t-test gives "
@@ -32,14 +33,17 @@ class Judgement:
     """
 
     def __init__(self, stored: Stored) -> None:
-        self.stored, self.notes = stored, caveats(stored)
+        self.stored, self.notes = stored, [*filter(None, [stored.description]), *caveats(stored)]
         self.runs: dict[str, dict[int, Row]] = collections.defaultdict(dict)
         for row in (row for row in stored.rows if not row.error):
-            best = self.runs[str(row.point.get("variant", FLOOR))]
+            best = self.runs[_label(row)]
             best[row.seed] = min(best.get(row.seed, row), row, key=_validation_loss)
-        if OWN not in self.runs:
-            cause = next((row.error for row in stored.rows if row.error), "None has finished.")
-            raise RunError(f"No run of this config worked. {cause}")
+        causes = {_label(row): row.error for row in stored.rows if row.error}
+        self.lost = {label: cause for label, cause in causes.items() if label not in self.runs}
+        if OWN not in self.runs or OTHER in self.lost:
+            who = OTHER if OWN in self.runs else OWN
+            raise RunError(f"No run of {who} worked. {causes.get(who, 'None has finished.')}")
+        self.notes += [f"No run of {label!r} worked. {cause}" for label, cause in self.lost.items()]
         self.sample = next(iter(self.runs[OWN].values())).results
         self.metric = "test.loss" if "test.perplexity" in self.sample else "test.accuracy"
         rivals = [label for label in self.runs if label != OWN]
@@ -50,7 +54,7 @@ class Judgement:
         """Return whether this config is "better" or "worse" than a rival, or neither."""
         test = self.tests[label]
         if math.isnan(test.p):
-            return "too few runs to tell"
+            return _UNKNOWN
         if test.p >= _RISK:
             return _SAME
         return "better" if (test.mean.value > 0) == (self.metric == "test.accuracy") else "worse"
@@ -58,6 +62,7 @@ class Judgement:
     def verdict(self) -> str:
         """Return the result in plain words."""
         outcomes = {label: self.outcome(label) for label in self.tests}
+        outcomes |= dict.fromkeys(self.lost, _UNKNOWN)
         classical = {outcomes[label] for label in (TWIN, MATCHED, NEAREST) if label in outcomes}
         if OTHER in outcomes:
             words = {"better": "this config won", "worse": "this config is worse"}
@@ -73,9 +78,9 @@ class Judgement:
         names |= {TWIN: "its classical twin", MATCHED: "a classical model of its size"}
         names |= {NEAREST: "the classical model nearest in size"}
         details = [
-            f"{links[outcome]} {names.get(label, label)}"
-            for label, outcome in sorted(outcomes.items(), key=lambda item: item[1] == _SAME)
-            if outcome in links
+            f"{link} {_joined(found)}"
+            for outcome, link in links.items()
+            if (found := [names.get(k, k) for k, v in outcomes.items() if v == outcome])
         ]
         return f"Verdict: {head}." + (f" This config is {'; '.join(details)}." if details else "")
 
@@ -162,6 +167,14 @@ class Judgement:
     def _mean_bill(self) -> dict[str, int]:
         runs = [row.results for row in self.runs[OWN].values()]
         return {key: sum(run[f"bill.{key}"] for run in runs) // len(runs) for key in _BILL}
+
+
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _label(row: Row) -> str:
+    return str(row.point.get("variant", FLOOR))
 
 
 def _validation_loss(row: Row) -> float:

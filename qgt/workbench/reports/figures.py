@@ -47,14 +47,16 @@ def heat_maps(maps: Sequence[tuple[str, Sequence[str], ArrayLike]], caption: str
     columns = min(len(maps), 4)
     rows = -(-len(maps) // columns)
     most = max(np.max(weights) for _, _, weights in maps) or 1
-    with _drawing(2.8 * columns + 1, 2.9 * rows) as figure:
+    with _drawing(2.8 * columns + 1, 2.9 * rows + 0.2) as figure:
         for place, (title, tokens, weights) in enumerate(maps, start=1):
-            axes = figure.add_subplot(rows, columns, place, xlabel="key", ylabel="query")
+            axes = figure.add_subplot(rows, columns, place)
             axes.set_title(textwrap.fill(title, 30, max_lines=3), fontsize=9)
             shown = axes.imshow(weights, vmin=0, vmax=most, cmap="Blues")
             names, size = [token[:12] for token in tokens], min(7, 130 / len(tokens))
             axes.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
             axes.set_yticks(range(len(names)), names, fontsize=size)
+        figure.supxlabel("key", fontsize=9)
+        figure.supylabel("query", fontsize=9)
         figure.colorbar(shown, ax=figure.axes, shrink=0.8 / rows, label="weight")
         return Picture(caption, render(figure))
 

@@ -61,10 +61,7 @@ class Table:
 
     def latex(self) -> str:
         """Return a `tabular` that needs no package."""
-        header, *rows = (
-            " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
-            for row in self._lines()
-        )
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._lines())
         columns = "".join("r" if right else "l" for right in self._numeric())
         start = rf"\begin{{tabular}}{{{columns}}}"
         return "\n".join(
@@ -115,6 +112,11 @@ def _parts(cell: Cell, triple: bool) -> list[Cell]:
 
 def _inert(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+
+
+def _latex(text: str) -> str:
+    """Escape the active characters, and keep hyphens from joining into a dash."""
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
 
 
 def _markdown(text: str) -> str:

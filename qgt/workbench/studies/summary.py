@@ -56,7 +56,9 @@ class Grid:
         usual = [name for name in _USUAL if name in numeric] or list(numeric)[:6]
         matches = {name: fnmatch.filter(numeric, name) for name in part["metrics"] or usual}
         self.metrics = [name for found in matches.values() for name in found]
-        self.unknown = [name for name, found in matches.items() if rows and not found]
+        absent = [name for name in (*self.fit, *self.limits) if name not in numeric]
+        self.unknown = [*(name for name, found in matches.items() if not found), *absent]
+        self.limits = {name: bound for name, bound in self.limits.items() if name in numeric}
 
     def values(self, point: Point, metric: str) -> dict[int, float]:
         """Return a metric's value for each seed that has it."""
@@ -155,8 +157,6 @@ def study_blocks(stored: Stored, watts: float) -> list[Block]:
         grid = Grid(stored, part)
         if grid.points:
             blocks += [Heading(grid.name), part["description"] or None]
-        if grid.unknown:
-            blocks.append(f"No run gave {', '.join(grid.unknown)}. See results.csv for the names.")
         if grid.metrics:
             blocks += [grid.picture(), grid.means(), grid.differences()]
             blocks += [grid.exponents(), grid.crossings()]
@@ -171,6 +171,10 @@ def caveats(stored: Stored) -> list[str]:
         notes.append(f"Unfinished: {len(stored.rows)} of {stored.planned} runs are done.")
     if failed:
         notes.append(f"{failed} of {stored.planned} runs failed, and are in no mean.")
+    for grid in (Grid(stored, part) for part in stored.parts):
+        if grid.points and grid.unknown:
+            names = ", ".join(dict.fromkeys(grid.unknown))
+            notes.append(f"{grid.name}: no run gave {names}. See results.csv for the names.")
     if emulated := {row.results.get("emulated", "") for row in stored.rows} - {""}:
         notes.append(f"Emulated in closed form, in some runs: {'; '.join(sorted(emulated))}.")
     if any(row.results.get("bill.simulator_only") for row in stored.rows):
