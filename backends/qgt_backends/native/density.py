@@ -1,6 +1,5 @@
 """Exact results under gate noise: feed a batch to the density kernel, and differentiate it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import attrs
@@ -13,6 +12,7 @@ from qgt.errors import LimitError
 from qgt.execution import Job, first_order
 from qgt_backends.native.density_kernel import evolve
 from qgt_backends.native.density_planner import DensityPlan, plan_density
+from qgt_backends.native.threads import together
 from qgt_backends.native.trajectories import average_trajectories
 
 MOST_QUBITS = 12
@@ -100,10 +100,8 @@ class _Batch:
                 np.empty(0, [("pack", dtype, (1, lanes))]),
             )
 
-        with ThreadPoolExecutor(threads) as pool:
-            others = pool.map(share, range(1, threads))
-            share(0)
-            list(others)
+        waiting = iter(range(threads))
+        together(lambda: share(next(waiting)), threads)
         return torch.from_numpy(tables[3 if differentiate else 2][:rows])
 
 
