@@ -101,6 +101,19 @@ def test_idle_qubits_and_trailing_swaps(steps, measurement):
     check(Circuit(4, steps), measurement)
 
 
+@pytest.mark.parametrize("engine", ["kernel", "torch"])
+@pytest.mark.parametrize("seed", range(6))
+def test_words_of_z_that_share_a_marginal(engine, seed):
+    gates = REAL_GATES if seed % 2 else tuple(GATES)
+    circuit, rng = random_circuit(seed, 11, 25, gates), np.random.default_rng(seed)
+    words = ["I" * q + "Z" + "I" * (10 - q) for q in range(11)] + ["I" * 11, "Z" * 11]
+    words += ["".join(rng.choice(list("IZXY"), 11, p=[0.78, 0.18, 0.02, 0.02])) for _ in range(12)]
+    measurement = Expectations(rng.permutation(words).tolist())
+    assert plan(Circuit(11, []), measurement).spare
+    values = random_values(seed, circuit, [(3,), ()])
+    check(circuit, measurement, *values, backend={"name": "native", "engine": engine})
+
+
 def test_a_flag_that_only_indexes_an_unprepare():
     steps = [ops.H(0), ops.RY(Input(0), 1), ops.RY(0.4, 2)]
     circuit = Circuit(3, [*steps, ops.Prepare([1, 2, 3, -1], [1], index=[0]).inverse()])

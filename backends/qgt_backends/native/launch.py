@@ -38,7 +38,9 @@ class Launch:
         itemsize, self.planes = bindings.weights.itemsize, 1 if plan.recipes.real else 2
         self.row_bytes = (plan.recipes.size + plan.amplitudes) * self.planes * itemsize
         require(self.row_bytes * (1 + differentiate), budget, "one row of this circuit")
-        require(self.rows * width * itemsize, budget, f"the result for {self.rows} rows")
+        require(
+            self.rows * (width + plan.spare) * itemsize, budget, f"the result for {self.rows} rows"
+        )
         self.lanes = _lanes(self.rows, self.row_bytes, itemsize, budget)
         groups = [group.numpy(force=True) for group in (bindings.weights, *bindings.inputs)]
         self.shapes = tuple(group.shape for group in groups)
@@ -55,13 +57,18 @@ class Launch:
 
     def forward(self) -> np.ndarray:
         """Return the results, (rows, width)."""
-        results = np.zeros((self.rows, self.width), self.data.dtype)
+        width, signs = self.width, self.plan.signs
+        results = np.zeros((self.rows, width + self.plan.spare), self.data.dtype)
         self._run(results, np.empty((self.chunks, 0), self.data.dtype))
+        if signs is not None:  # Unlike BLAS, einsum adds in one order on any number of threads.
+            results = results[:, :width] + np.einsum("rc,cw->rw", results[:, width:], signs)
         return results
 
     def backward(self, upstream: np.ndarray) -> list[np.ndarray]:
         """Return the gradients of the weights and of each group of inputs."""
         parts = np.zeros((self.chunks, self.data.size), self.data.dtype)
+        if self.plan.signs is not None:
+            upstream = np.hstack([upstream, np.einsum("rw,cw->rc", upstream, self.plan.signs)])
         if self.data.size:
             self._run(upstream, parts)
         self.kept = _NO_STATES

@@ -18,6 +18,7 @@ from qgt import Circuit, Expectations, Probabilities, Statevector, ops
 from qgt.circuit import GATES, Operation, Parameter, Symbol
 from qgt.execution import Measurement
 from qgt_backends.native import program as code
+from qgt_backends.native.marginals import Word, shared_marginals
 from qgt_backends.native.recipes import Factor, Recipes, factor
 
 _FUSE_ALL_FROM = 6  # On fewer qubits, a gate costs less than refilling shared weights by row.
@@ -26,13 +27,23 @@ _NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to
 
 @attrs.frozen(eq=False)
 class Plan:
-    """A program, with the packs that its states take and a measure of its work for a tile."""
+    """A program, with the packs that its states take and a measure of its work for a tile.
+
+    If it has `signs`, it writes a column for each of their rows after the results. Those columns
+    times the signs are to be added to the results.
+    """
 
     instructions: list[dict[str, int]]
     steps: list[int]
     recipes: Recipes
     amplitudes: int
     work: int
+    signs: np.ndarray | None
+
+    @property
+    def spare(self) -> int:
+        """The number of columns after the results."""
+        return 0 if self.signs is None else len(self.signs)
 
     @functools.cached_property
     def tables(self) -> dict[np.dtype, code.Tables]:
@@ -63,7 +74,8 @@ def plan(circuit: Circuit, measurement: Measurement) -> Plan:
         for op in planner.instructions
     )
     size = planner.region + (1 << len(planner.frame))
-    return Plan(planner.instructions, planner.steps, planner.recipes, size, work)
+    signs = np.concatenate(planner.signs) if planner.signs else None
+    return Plan(planner.instructions, planner.steps, planner.recipes, size, work, signs)
 
 
 class _Planner:
@@ -75,6 +87,7 @@ class _Planner:
         self.frame: dict[int, int] = {}
         self.waiting: dict[int, list[Factor]] = {}
         self.region = 0
+        self.signs: list[np.ndarray] = []
         self._walks: dict[tuple[int, ...], int] = {}
 
     def apply(self, op: Operation) -> None:
@@ -102,18 +115,28 @@ class _Planner:
 
     def measure(self, measurement: Measurement) -> None:
         if isinstance(measurement, Expectations):
-            words = [{q: c for q, c in enumerate(w) if c != "I"} for w in measurement.paulis]
-            self._need([qubit for word in words for qubit in word])
-            for output, word in enumerate(words):
-                self._mean(word, output)
-            return
-        chances = isinstance(measurement, Probabilities)
-        read = measurement.qubits if isinstance(measurement, Probabilities) else range(self.qubits)
-        self._need(read)
-        kind, size = code.MEAN if chances else code.COPY, 1 << len(self.frame)
-        self._emit(kind, read, self._others(read), slot=self.recipes.constant([1]), size=size)
+            self._means([{q: c for q, c in enumerate(w) if c != "I"} for w in measurement.paulis])
+        elif isinstance(measurement, Probabilities):
+            self._read(code.MEAN, measurement.qubits)
+        else:
+            self._read(code.COPY, range(self.qubits))
 
-    def _mean(self, word: dict[int, str], output: int) -> None:
+    def _read(self, kind: int, qubits: Sequence[int], target: int = 0) -> None:
+        self._need(qubits)
+        slot, size = self.recipes.constant([1]), 1 << len(self.frame)
+        self._emit(kind, qubits, self._others(qubits), target=target, slot=slot, size=size)
+
+    def _means(self, words: list[Word]) -> None:
+        self._need([qubit for word in words for qubit in word])
+        marginals = shared_marginals(words, len(self.frame))
+        for output, word in enumerate(words):
+            if not any(output in marginal.words for marginal in marginals):
+                self._mean(word, output)
+        for marginal in marginals:
+            self._read(code.MEAN, marginal.qubits, len(words) + sum(map(len, self.signs)))
+            self.signs.append(marginal.signs(len(words)))
+
+    def _mean(self, word: Word, output: int) -> None:
         """P|x> = i^(Y count) (-1)^(parity of x on Y and Z) |x with X and Y flipped>."""
         mask = self._address(qubit for qubit, letter in word.items() if letter != "Z")
         signed = [self.frame[qubit] for qubit, letter in word.items() if letter != "X"]

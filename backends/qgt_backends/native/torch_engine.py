@@ -28,10 +28,13 @@ def run_in_torch(plan: Plan, bindings: Bindings, width: int, budget: int) -> Ten
     itemsize = bindings.weights.itemsize
     row_bytes = _COPIES * plan.amplitudes * itemsize * (1 if plan.recipes.real else 2)
     require(row_bytes, budget, "one row of this circuit")
-    require(bindings.rows * width * itemsize, budget, f"the result for {bindings.rows} rows")
-    engine = _Engine(plan, bindings.weights, bindings.rows, width, budget // row_bytes)
+    columns = width + plan.spare
+    require(bindings.rows * columns * itemsize, budget, f"the result for {bindings.rows} rows")
+    engine = _Engine(plan, bindings.weights, bindings.rows, columns, budget // row_bytes)
     result: Tensor = _Adjoint.apply(engine, *coefficients(plan, bindings))  # type: ignore[no-untyped-call]
-    return result
+    if plan.signs is None:
+        return result
+    return result[:, :width] + result[:, width:] @ torch.from_numpy(plan.signs).to(result)
 
 
 class _Engine:
