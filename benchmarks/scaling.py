@@ -45,6 +45,18 @@ def workload(qubits, layers, batch, threads=1):
     return step
 
 
+def matrix_product(threads):
+    """Show what a second thread is worth on this machine, to work of about the same length."""
+    matrix = torch.ones(768, 768)
+
+    def step():
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        return matrix @ matrix
+
+    return step
+
+
 def run_workload(*size):
     workload(*size)()
 
@@ -70,9 +82,10 @@ def peak_megabytes(job, *arguments):
     return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def ratio(first, second):
-    times = race({"first": first, "second": second}, rounds=41, seconds=0.05)
-    return times["first"] / times["second"]
+def ratios(*calls):
+    """Return the time of the first call over the second's, the third over the fourth's, and on."""
+    times = list(race(dict(enumerate(calls)), rounds=81, seconds=0.05).values())
+    return [first / second for first, second in zip(times[::2], times[1::2], strict=True)]
 
 
 def seconds(*command):
@@ -84,8 +97,11 @@ def seconds(*command):
 def rows():
     one, two = workload(12, 4, 64, threads=1), workload(12, 4, 64, threads=2)
     assert all(map(torch.equal, one(), two())), "The thread count changed the result."
-    yield "W(12, 4, 64): speed on two threads / on one", ratio(one, two)
-    yield "W(8, 4, B): time at B = 5,120 / at 512", ratio(workload(8, 4, 5120), workload(8, 4, 512))
+    ours, control = ratios(one, two, matrix_product(threads=1), matrix_product(threads=2))
+    yield "W(12, 4, 64): speed on two threads / on one", ours
+    yield "torch's matrix product, as a control: the same", control
+    large, small = workload(8, 4, 5120), workload(8, 4, 512)
+    yield "W(8, 4, B): time at B = 5,120 / at 512", *ratios(large, small)
     run_workload(20, 1, 1)  # So that no compiler's memory is measured.
     for size in [(20, 2, 1), (20, 40, 1), (24, 2, 1)]:
         yield f"W{size}: peak MB", peak_megabytes(run_workload, *size)

@@ -61,14 +61,14 @@ class Launch:
         results = np.zeros((self.rows, width + self.plan.spare), self.data.dtype)
         self._run(results, np.empty((self.chunks, 0), self.data.dtype))
         if signs is not None:  # Unlike BLAS, einsum adds in one order on any number of threads.
-            results = results[:, :width] + np.einsum("rc,cw->rw", results[:, width:], signs)
+            results = results[:, :width] + np.einsum("rs,ws->rw", results[:, width:], signs)
         return results
 
     def backward(self, upstream: np.ndarray) -> list[np.ndarray]:
         """Return the gradients of the weights and of each group of inputs."""
         parts = np.zeros((self.chunks, self.data.size), self.data.dtype)
         if self.plan.signs is not None:
-            upstream = np.hstack([upstream, np.einsum("rw,cw->rc", upstream, self.plan.signs)])
+            upstream = np.hstack([upstream, np.einsum("rw,ws->rs", upstream, self.plan.signs)])
         if self.data.size:
             self._run(upstream, parts)
         self.kept = _NO_STATES

@@ -18,11 +18,11 @@ class Marginal:
     words: dict[int, Word]
 
     def signs(self, width: int) -> np.ndarray:
-        """Return the (outcomes, width) matrix that turns its chances into its words' columns."""
+        """Return the (width, outcomes) matrix that turns its chances into its words' means."""
         bits = np.indices([2] * len(self.qubits)).reshape(len(self.qubits), -1)
-        signs = np.zeros((bits.shape[1], width), np.int8)
+        signs = np.zeros((width, bits.shape[1]), np.float32)
         for column, word in self.words.items():
-            signs[:, column] = (-1) ** bits[[self.qubits.index(qubit) for qubit in word]].sum(0)
+            signs[column] = (-1) ** bits[[self.qubits.index(qubit) for qubit in word]].sum(0)
         return signs
 
 

@@ -29,8 +29,8 @@ _NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to
 class Plan:
     """A program, with the packs that its states take and a measure of its work for a tile.
 
-    If it has `signs`, it writes a column for each of their rows after the results. Those columns
-    times the signs are to be added to the results.
+    If it has `signs`, a (results, spare) matrix, it writes spare numbers after each row's results.
+    The signs times those numbers are to be added to the results.
     """
 
     instructions: list[dict[str, int]]
@@ -43,7 +43,7 @@ class Plan:
     @property
     def spare(self) -> int:
         """The number of columns after the results."""
-        return 0 if self.signs is None else len(self.signs)
+        return 0 if self.signs is None else self.signs.shape[1]
 
     @functools.cached_property
     def tables(self) -> dict[np.dtype, code.Tables]:
@@ -74,7 +74,7 @@ def plan(circuit: Circuit, measurement: Measurement) -> Plan:
         for op in planner.instructions
     )
     size = planner.region + (1 << len(planner.frame))
-    signs = np.concatenate(planner.signs) if planner.signs else None
+    signs = np.hstack(planner.signs) if planner.signs else None
     return Plan(planner.instructions, planner.steps, planner.recipes, size, work, signs)
 
 
@@ -132,9 +132,11 @@ class _Planner:
         for output, word in enumerate(words):
             if not any(output in marginal.words for marginal in marginals):
                 self._mean(word, output)
+        target = len(words)
         for marginal in marginals:
-            self._read(code.MEAN, marginal.qubits, len(words) + sum(map(len, self.signs)))
+            self._read(code.MEAN, marginal.qubits, target)
             self.signs.append(marginal.signs(len(words)))
+            target += 1 << len(marginal.qubits)
 
     def _mean(self, word: Word, output: int) -> None:
         """P|x> = i^(Y count) (-1)^(parity of x on Y and Z) |x with X and Y flipped>."""

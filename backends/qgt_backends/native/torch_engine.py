@@ -34,7 +34,7 @@ def run_in_torch(plan: Plan, bindings: Bindings, width: int, budget: int) -> Ten
     result: Tensor = _Adjoint.apply(engine, *coefficients(plan, bindings))  # type: ignore[no-untyped-call]
     if plan.signs is None:
         return result
-    return result[:, :width] + result[:, width:] @ torch.from_numpy(plan.signs).to(result)
+    return result[:, :width] + result[:, width:] @ torch.from_numpy(plan.signs).to(result).T
 
 
 class _Engine:
