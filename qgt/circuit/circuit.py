@@ -20,7 +20,12 @@ def _width(qubits: int) -> int:
     return natural(qubits, "A circuit's number of qubits")
 
 
-@attrs.frozen(cache_hash=True)
+@functools.lru_cache(maxsize=256)
+def _first_equal(operations: tuple[Operation, ...]) -> tuple[Operation, ...]:
+    return operations
+
+
+@attrs.frozen(unsafe_hash=True, cache_hash=True)
 class Circuit:
     """A template: `operations` applied in order to `qubits` qubits that start in |0...0>.
 
@@ -44,6 +49,16 @@ class Circuit:
                     f"Operation {position} ({op.label}) acts on qubit {max(op.qubits)}, but the "
                     f"circuit has qubits 0 to {self.qubits - 1}. Widen the circuit."
                 )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Circuit):
+            return NotImplemented
+        return (self.qubits, self._shared) == (other.qubits, other._shared)
+
+    @functools.cached_property
+    def _shared(self) -> tuple[Operation, ...]:
+        """One object for all equal circuits, so that a cache finds them without walking them."""
+        return _first_equal(self.operations)
 
     @functools.cached_property
     def symbols(self) -> tuple[Symbol, ...]:

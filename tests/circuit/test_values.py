@@ -61,6 +61,13 @@ def test_round_trips(seed):
     assert len({circuit, from_json(to_json(circuit)), pickle.loads(pickle.dumps(circuit))}) == 1
 
 
+def test_equal_circuits_are_walked_only_once(monkeypatch):
+    first, second = (random_circuit(5, 3, 10) for _ in range(2))
+    assert len({first, second, first.then(ops.X(0)), Circuit(4, first.operations)}) == 3
+    monkeypatch.setattr(Operation, "__eq__", lambda *_: pytest.fail("Walked again."))
+    assert first == second
+
+
 def test_version_1_still_loads():
     assert from_json(STORED) == SAMPLE
 
