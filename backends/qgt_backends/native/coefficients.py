@@ -7,7 +7,7 @@ from typing import Any
 from numba import njit
 
 from qgt_backends.native import packs as p
-from qgt_backends.native.program import FIXED, MATRIX
+from qgt_backends.native.program import FIXED, MATRIX, UNIT
 
 helper: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
     no_cpython_wrapper=True,
@@ -70,7 +70,7 @@ def fill(
         value = zero + term.scale
         if term.group != FIXED:
             value = value * p.gather(like, data, p.at(starts, term.group * lanes), term.column)
-        if recipe.kind != MATRIX:
+        if recipe.kind == UNIT:
             out[i], largest = p.number(like, value, 0.0), p.larger(largest, value)
             continue
         gate, c = p.at(memo, 4 * i), p.at(constants, 2 * term.matrices)
@@ -83,7 +83,7 @@ def fill(
                 gate[k] = p.madd(p.number(like, c[2 * k + 16], c[2 * k + 17]), sine, part)
         total = product(gate, out) if i else (gate[0], gate[1], gate[2], gate[3])
         out[0], out[1], out[2], out[3] = total
-    if recipe.kind != MATRIX:
+    if recipe.kind == UNIT:
         empty, squares = p.is_zero(largest), zero
         largest, out[0] = largest + empty, out[0] + empty
         for i in range(recipe.count):
@@ -110,15 +110,17 @@ def drain(
     out, memo, pull = p.at(table, recipe.slot), p.at(table, recipe.memo), p.at(pulls, recipe.slot)
     zero = p.number(out[0], 0.0, 0.0)
     along, turn = p.real(zero), (zero, zero, zero, zero)
-    if recipe.kind == MATRIX:
-        turn = product((pull[0], pull[1], pull[2], pull[3]), adjoint(out))
-    else:
+    if recipe.kind == UNIT:
         for i in range(recipe.count):
             along = p.madd(p.real(pull[i]), p.real(out[i]), along)
+    else:
+        turn = pull[0], pull[1], pull[2], pull[3]
+    if recipe.kind == MATRIX:
+        turn = product(turn, adjoint(out))
     for i in range(recipe.count - 1, -1, -1):
         term = terms[recipe.first + i]
         if term.group != FIXED:
-            if recipe.kind == MATRIX:
+            if recipe.kind != UNIT:
                 c, total = p.at(constants, 2 * term.matrices + 24), zero
                 for k in range(4):
                     total = p.madd(p.conj(turn[k]), p.number(zero, c[2 * k], c[2 * k + 1]), total)
@@ -126,8 +128,8 @@ def drain(
             else:
                 slope = (p.real(pull[i]) - along * p.real(out[i])) * p.real(memo[0])
             p.scatter(slope * term.scale, gradient, p.at(starts, term.group * lanes), term.column)
-        if recipe.kind == MATRIX and i:
+        if recipe.kind != UNIT and i:
             gate = p.at(memo, 4 * i)
             turn = product(product(adjoint(gate), turn), (gate[0], gate[1], gate[2], gate[3]))
-    for i in range(4 if recipe.kind == MATRIX else recipe.count):
+    for i in range(recipe.count if recipe.kind == UNIT else 4):
         pull[i] = zero

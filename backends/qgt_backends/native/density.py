@@ -12,6 +12,7 @@ from qgt.errors import LimitError
 from qgt.execution import Job, first_order
 from qgt_backends.native.density_kernel import evolve
 from qgt_backends.native.density_planner import DensityPlan, plan_density
+from qgt_backends.native.packs import prototype
 from qgt_backends.native.threads import together
 from qgt_backends.native.trajectories import average_trajectories
 
@@ -97,7 +98,7 @@ class _Batch:
                 *(table[own] for table in tables),
                 np.empty(size + 64, np.uint8),
                 np.outer([angles.shape[1], results.shape[1]], range(lanes)),
-                np.empty(0, [("pack", dtype, (1, lanes))]),
+                prototype(dtype, 1, lanes),
             )
 
         waiting = iter(range(threads))

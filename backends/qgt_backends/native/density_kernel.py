@@ -3,8 +3,6 @@
 A qubit is a base-4 digit of the address (I, X, Y, Z), so n qubits take 4^n real numbers. A noisy
 one-qubit gate is a 4x4 matrix whose first row is (1, 0, 0, 0), and CX permutes with signs.
 Noise cannot be undone, so for a gradient the state is kept before each gate that has an angle.
-
-numba dates its disk cache by this file alone: touch it after editing `packs`.
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ from qgt_backends.native.program import COPY, GATE, GROW, MEAN, SCALE, SHRINK
 def _gate(psi: Any, m: Any, here: int, mask: int, count: int, walk: Any) -> None:
     for i in range(1, count + 1):
         x, y = psi[here], psi[here ^ mask]
-        psi[here], psi[here ^ mask] = p.madd(m[0], x, m[2] * y), p.madd(m[1], x, m[3] * y)
+        psi[here], psi[here ^ mask] = p.mix(m[0], x, m[2], y), p.mix(m[1], x, m[3], y)
         here ^= walk[trailing_zeros(i)]
 
 
@@ -26,15 +26,16 @@ def _gate(psi: Any, m: Any, here: int, mask: int, count: int, walk: Any) -> None
 def _ungate(
     psi: Any, lam: Any, m: Any, pull: Any, here: int, mask: int, count: int, walk: Any
 ) -> None:
+    """Sum lam psi^H, but for its real diagonal, which no change of a unitary gate can feel."""
     d0, d1, d2, d3 = pull[0], pull[1], pull[2], pull[3]
     for i in range(1, count + 1):
         there = here ^ mask
         x, y, u, v = psi[here], psi[there], lam[here], lam[there]
-        x, y = p.madd(m[0], x, m[2] * y), p.madd(m[1], x, m[3] * y)
-        psi[here], psi[there] = x, y
-        lam[here], lam[there] = p.madd(m[0], u, m[2] * v), p.madd(m[1], u, m[3] * v)
-        d0, d1 = p.madd(u, p.conj(x), d0), p.madd(v, p.conj(x), d1)
-        d2, d3 = p.madd(u, p.conj(y), d2), p.madd(v, p.conj(y), d3)
+        d0 = p.number(x, 0.0, p.imag(p.madd(u, p.conj(x), d0)))
+        d3 = p.number(x, 0.0, p.imag(p.madd(v, p.conj(y), d3)))
+        d1, d2 = p.madd(v, p.conj(x), d1), p.madd(u, p.conj(y), d2)
+        psi[here], psi[there] = p.mix(m[0], x, m[2], y), p.mix(m[1], x, m[3], y)
+        lam[here], lam[there] = p.mix(m[0], u, m[2], v), p.mix(m[1], u, m[3], v)
         here ^= walk[trailing_zeros(i)]
     pull[0], pull[1], pull[2], pull[3] = d0, d1, d2, d3
 

@@ -1,7 +1,4 @@
-"""Compiled: the one entry point, which takes a range of rows through a program tile by tile.
-
-numba dates its disk cache by this file alone: touch it after editing the modules that it calls.
-"""
+"""Compiled: the one entry point, which takes a range of rows through a program tile by tile."""
 
 from typing import Any
 
@@ -66,7 +63,7 @@ def simulate(
         kept: Room for every tile's state and 64 bytes, or empty. A forward pass leaves the
             states there, and a backward pass uses them up in place of preparing them again.
         scratch: Zeros: 2 (groups + 1) lanes, and one for each axis.
-        like: An array whose record type gives the packs' planes, lanes and dtype.
+        like: The packs' `prototype`.
     """
     groups, differentiate = len(layout) - 1, len(gradient) > 0
     table = p.as_packs(memory, like)

@@ -13,6 +13,7 @@ from numba.core import codegen, event
 from qgt.circuit import Bindings
 from qgt.errors import LimitError
 from qgt_backends.native.kernel import simulate
+from qgt_backends.native.packs import prototype
 from qgt_backends.native.planner import Plan
 from qgt_backends.native.threads import MOST_THREADS, together
 
@@ -82,7 +83,7 @@ class Launch:
     def _run(self, results: np.ndarray, gradients: np.ndarray) -> None:
         plan, lanes, chunks = self.plan, self.lanes, self.chunks
         size = self.row_bytes * lanes * (2 if gradients.size else 1)
-        tiles, like = -(-self.rows // lanes), _like(self.data.dtype, self.planes, lanes)
+        tiles, like = -(-self.rows // lanes), prototype(self.data.dtype, self.planes, lanes)
         threads = min(torch.get_num_threads(), chunks, self.budget // size)
 
         waiting = iter(range(chunks))
@@ -138,11 +139,6 @@ def _layout(batch: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]) -> np.n
         rows.append([*strides, offset])
         offset += math.prod(shape)
     return np.array(rows, np.int64)
-
-
-@functools.cache
-def _like(dtype: np.dtype, planes: int, lanes: int) -> np.ndarray:
-    return np.empty(0, [("pack", dtype, (planes, lanes))])
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

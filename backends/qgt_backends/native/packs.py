@@ -5,10 +5,14 @@ packs, and compiled for each dtype, lane count and plane count that is needed. P
 unchecked: every address comes from the planner.
 """
 
+import functools
+import hashlib
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,6 +20,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Planes = list[Any]
 Emit = Callable[..., Any]
+
+_SOURCES = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 
 class Pack(types.Type):  # type: ignore[misc]
@@ -155,6 +163,19 @@ def madd(e: _Emitter, a: Planes, b: Planes, c: Planes) -> Planes:
 
 
 @_operation()
+def mix(e: _Emitter, a: Planes, x: Planes, b: Planes, y: Planes) -> Planes:
+    """a x + b y. Complex packs take six products, not eight, by Gauss's identity."""
+    if len(x) == 1:
+        return e.multiply_add(a, x, e.multiply_add(b, y, []))
+    add, subtract = e.ir.fadd, e.ir.fsub
+    re = im = e.call("fmuladd", a[0], add(*x), e.ir.fmul(b[0], add(*y)))
+    for m, z in ((a, x), (b, y)):
+        re = e.call("fmuladd", e.ir.fneg(add(*m)), z[1], re)
+        im = e.call("fmuladd", subtract(m[1], m[0]), z[0], im)
+    return [re, im]
+
+
+@_operation()
 def conj(e: _Emitter, a: Planes) -> Planes:
     """The complex conjugate."""
     return [a[0], *map(e.ir.fneg, a[1:])]
@@ -225,10 +246,20 @@ def scatter(e: _Emitter, a: Planes, data: Any, starts: Any, column: Any) -> None
         e.ir.store(e.ir.fadd(e.ir.load(place), scalar), place)
 
 
+@functools.cache
+def prototype(dtype: np.dtype, planes: int, lanes: int) -> np.ndarray:
+    """Return an empty array whose record type tells a kernel which packs to compile for.
+
+    numba's disk cache notices a change to a kernel's own file, but not to the files that it calls.
+    So the field is named by a digest of this package, and no upgrade can load a stale kernel.
+    """
+    return np.empty(0, [(f"v{_SOURCES.hexdigest()[:12]}", dtype, (planes, lanes))])
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def as_packs(_: Any, memory: Any, like: Any) -> Any:
-    """Point at the first 64-byte boundary in `memory`, as packs of the record type of `like`."""
-    field = like.dtype.typeof("pack")
+    """Point at the first 64-byte boundary in `memory`, as packs like a `prototype`."""
+    ((_, field),) = like.dtype.members
     result = types.CPointer(Pack(field.dtype, field.shape[1], field.shape[0]))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:

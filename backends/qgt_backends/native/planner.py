@@ -19,7 +19,7 @@ from qgt.circuit import GATES, Operation, Parameter, Symbol
 from qgt.execution import Measurement
 from qgt_backends.native import program as code
 from qgt_backends.native.marginals import Word, shared_marginals
-from qgt_backends.native.recipes import Factor, Recipes, factor
+from qgt_backends.native.recipes import Factor, Recipes, by_group, factor
 
 _FUSE_ALL_FROM = 6  # On fewer qubits, a gate costs less than refilling shared weights by row.
 _NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to be sized.
@@ -164,25 +164,26 @@ class _Planner:
 
     def _wait(self, qubit: int, item: Factor) -> None:
         run = self.waiting.setdefault(qubit, [])
-        if isinstance(item, np.ndarray):
-            run.append(item @ run.pop() if run and isinstance(run[-1], np.ndarray) else item)
-            return
-        groups = {other[1].group for other in run if isinstance(other, tuple)}
-        if self.qubits < _FUSE_ALL_FROM and groups - {item[1].group}:
-            self._need([qubit])
-        self.waiting.setdefault(qubit, []).append(item)
+        if isinstance(item, np.ndarray) and run and isinstance(run[-1], np.ndarray):
+            item = item @ run.pop()
+        run.append(item)
 
     def _need(self, qubits: Iterable[int]) -> None:
         """Bring qubits into the state, with their waiting gates applied."""
         for qubit in sorted(set(qubits), key=lambda q: (q not in self.frame, q)):
-            run = self.waiting.pop(qubit, [])
-            if qubit not in self.frame:
-                self._grow([qubit], [], self.recipes.matrices([run or [np.eye(2)]]))
-            elif run:
-                varies = any(isinstance(item, tuple) for item in run)
-                slot, mask = self.recipes.matrices([run]), self.frame[qubit]
-                others = self._others([qubit])
-                self._emit(code.GATE, [], others, mask=mask, slot=slot, size=4, varies=varies)
+            waiting = self.waiting.pop(qubit, [])
+            for run in [waiting] if self.qubits >= _FUSE_ALL_FROM else by_group(waiting):
+                if qubit not in self.frame:
+                    self._grow([qubit], [], self.recipes.matrices([run or [np.eye(2)]], code.GROW))
+                elif run:
+                    self._gate(qubit, run)
+
+    def _gate(self, qubit: int, run: list[Factor]) -> None:
+        varies = any(isinstance(item, tuple) for item in run)
+        slot, mask = self.recipes.matrices([run], code.GATE), self.frame[qubit]
+        self._emit(
+            code.GATE, [], self._others([qubit]), mask=mask, slot=slot, size=4, varies=varies
+        )
 
     def _conditional(self, op: Operation) -> None:
         """Apply a controlled or multiplexed gate; as a phase if it leaves |0> alone."""
@@ -199,7 +200,7 @@ class _Planner:
             self._others(op.qubits),
             base=base ^ mask if kind == code.SCALE else base,
             mask=mask,
-            slot=self.recipes.matrices([[item] for item in factors]),
+            slot=self.recipes.matrices([[item] for item in factors], kind),
             size=4,
             varies=any(isinstance(p, Symbol) for p in op.parameters),
         )

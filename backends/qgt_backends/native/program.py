@@ -30,7 +30,8 @@ INSTRUCTION = np.dtype(
 # Recipes fill the coefficients at `slot` from `count` terms, and keep notes at `memo`. One is
 # redone only when the tile's rows of one of its `groups` (a bit each, modulo 62) change.
 MATRIX = 0  # The product of the terms' matrices, by columns.
-UNIT = 1  # The terms' values, divided by their norm.
+UNITARY = 1  # The same for a GATE, which sums its gradient times the matrix's adjoint.
+UNIT = 2  # The terms' values, divided by their norm.
 
 RECIPE = np.dtype(
     [(name, np.int64) for name in ("kind", "groups", "slot", "memo", "first", "count")]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qgt.circuit import GATES, Parameter, Symbol
-from qgt_backends.native.program import ALWAYS, FIXED, MATRIX, UNIT
+from qgt_backends.native.program import ALWAYS, FIXED, GATE, MATRIX, UNIT, UNITARY
 
 Factor = np.ndarray | tuple[str, Symbol]
 """A fixed 2x2 matrix, or a gate's name and its angle."""
@@ -20,6 +20,19 @@ def factor(name: str, parameters: Sequence[Parameter]) -> Factor:
     rate, (still, cosine, sine, _) = _series(name)
     matrix: np.ndarray = still + cosine * np.cos(rate * angle) + sine * np.sin(rate * angle)
     return matrix
+
+
+def by_group(factors: Sequence[Factor]) -> list[list[Factor]]:
+    """Cut a run of factors wherever its angles pass to another group."""
+    runs: list[list[Factor]] = [[]]
+    group = None
+    for item in factors:
+        if isinstance(item, tuple):
+            if group not in (None, item[1].group):
+                runs.append([])
+            group = item[1].group
+        runs[-1].append(item)
+    return runs
 
 
 def _series(name: str) -> tuple[float, list[np.ndarray]]:
@@ -49,12 +62,12 @@ class Recipes:
             self.constants += array.tolist()
         return self._stored[array.tobytes()]
 
-    def matrices(self, branches: Sequence[Sequence[Factor]]) -> int:
-        """Return the slot of four coefficients a branch: the product of its factors."""
+    def matrices(self, branches: Sequence[Sequence[Factor]], use: int) -> int:
+        """Return the slot of each branch's product of factors, for an instruction of kind `use`."""
         slot = self._reserve(4 * len(branches))
         for branch, factors in enumerate(branches):
             terms = [self._matrix_term(item) for item in factors]
-            self._add(MATRIX, slot + 4 * branch, 4 * len(terms), terms)
+            self._add(UNITARY if use == GATE else MATRIX, slot + 4 * branch, 4 * len(terms), terms)
         return slot
 
     def units(self, branches: Sequence[Sequence[Parameter]]) -> int:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from qgt.circuit import Bindings, Input, Parameter, Weight, unit
 from qgt_backends.native.planner import Plan
-from qgt_backends.native.program import FIXED, GROW, MATRIX, MEAN, SCALE, SHRINK
+from qgt_backends.native.program import FIXED, GROW, MEAN, SCALE, SHRINK, UNIT
 
 _Term = tuple[int, int, int, float, float]
 
@@ -76,7 +76,7 @@ def _families(plan: Plan) -> list[_Family]:
         groups = frozenset(term[0] for term in terms)
         alike[recipes[0][0], op["branches"], recipes[0][2], groups][n] = terms
     return [
-        _family(key[0] == MATRIX, key[1], members, book.constants) for key, members in alike.items()
+        _family(key[0] != UNIT, key[1], members, book.constants) for key, members in alike.items()
     ]
 
 
