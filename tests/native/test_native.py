@@ -75,6 +75,14 @@ def test_groups_broadcast_and_where_picks_rows(seed, shapes, masked):
     check(circuit, random_measurement(seed, circuit), *values, where=where)
 
 
+@pytest.mark.parametrize("shapes", [[(50,), (3, 1)], [(2, 37), (37,)], [(3, 1), (3, 48)]], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_axes_of_several_tiles(shapes, dtype):
+    steps = [ops.RX(Input(0), 0), ops.CRY(Input(0, group=1), 0, 1), ops.RZ(Weight(0), 1)]
+    circuit = Circuit(2, steps)
+    check(circuit, Expectations(["ZX", "YZ"]), *random_values(0, circuit, shapes), dtype)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 4, 5, 8, 9, 17])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_batches_that_do_not_fill_a_tile(rows, dtype):

@@ -58,6 +58,27 @@ def adjoint(m: Any) -> Any:
 
 
 @helper
+def _matrix(like: Any, constants: Any, place: int) -> Any:
+    c = p.at(constants, 2 * place)
+    return (
+        p.number(like, c[0], c[1]),
+        p.number(like, c[2], c[3]),
+        p.number(like, c[4], c[5]),
+        p.number(like, c[6], c[7]),
+    )
+
+
+@helper
+def _plus(a: Any, b: Any, times: Any) -> Any:
+    return (
+        p.madd(b[0], times, a[0]),
+        p.madd(b[1], times, a[1]),
+        p.madd(b[2], times, a[2]),
+        p.madd(b[3], times, a[3]),
+    )
+
+
+@helper
 def fill(
     recipe: Any, terms: Any, constants: Any, table: Any, data: Any, starts: Any, lanes: int
 ) -> None:
@@ -73,16 +94,15 @@ def fill(
         if recipe.kind == UNIT:
             out[i], largest = p.number(like, value, 0.0), p.larger(largest, value)
             continue
-        gate, c = p.at(memo, 4 * i), p.at(constants, 2 * term.matrices)
-        for k in range(4):
-            gate[k] = p.number(like, c[2 * k], c[2 * k + 1])
+        gate = _matrix(like, constants, term.matrices)
         if term.group != FIXED:
             cosine, sine = _cos_sin(value * term.rate)
-            for k in range(4):
-                part = p.madd(p.number(like, c[2 * k + 8], c[2 * k + 9]), cosine, gate[k])
-                gate[k] = p.madd(p.number(like, c[2 * k + 16], c[2 * k + 17]), sine, part)
-        total = product(gate, out) if i else (gate[0], gate[1], gate[2], gate[3])
-        out[0], out[1], out[2], out[3] = total
+            gate = _plus(gate, _matrix(like, constants, term.matrices + 4), cosine)
+            gate = _plus(gate, _matrix(like, constants, term.matrices + 8), sine)
+        if i:  # `drain` passes back through every factor but the first.
+            memo[4 * i], memo[4 * i + 1], memo[4 * i + 2], memo[4 * i + 3] = gate
+            gate = product(gate, out)
+        out[0], out[1], out[2], out[3] = gate
     if recipe.kind == UNIT:
         empty, squares = p.is_zero(largest), zero
         largest, out[0] = largest + empty, out[0] + empty

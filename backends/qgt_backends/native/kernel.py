@@ -28,6 +28,14 @@ def _locate(
         starts[group * lanes] = start
 
 
+@helper
+def _run_on(before: Any, after: Any, stride: int, lanes: int) -> None:
+    """Write the places that follow a tile's last one."""
+    start = before[lanes - 1] + stride
+    for lane in range(lanes):
+        after[lane] = start + lane * stride
+
+
 @njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def simulate(
     program: Any,
@@ -80,24 +88,31 @@ def simulate(
     shape, axes, width, position = p.at(layout, 0), layout.shape[1] - 1, results.shape[1], 0
     for tile in range(first, last + lanes, lanes):
         changed = -1 if tile == first or tile >= last else 0
-        if tile < last:
+        whole = first < tile <= last - lanes and not len(chosen)
+        if whole and index[axes - 1] + lanes < shape[axes - 1]:  # Straight on along the last axis.
+            index[axes - 1], position = index[axes - 1] + lanes, position + lanes
+            _run_on(outputs, outputs, width, lanes)
+            for group in range(groups):
+                at, stride = group * lanes, shape[(group + 2) * (axes + 1) - 2]
+                _run_on(p.at(starts, at), p.at(coming, at), stride, lanes)
+        elif tile < last:
             for lane in range(lanes):  # Spare lanes repeat the last row and count as zero.
                 row = min(tile + lane, last - 1)
                 outputs[lane], order[lane] = row * width, tile + lane < last
                 step = (chosen[row] if len(chosen) else row) - position
                 position += step
                 if lane and axes and index[axes - 1] + step < shape[axes - 1]:
-                    index[axes - 1] += step  # The usual case: along the last axis.
+                    index[axes - 1] += step
                     for group in range(groups):
                         at, stride = group * lanes + lane, shape[(group + 2) * (axes + 1) - 2]
                         coming[at] = coming[at - 1] + step * stride
                 else:
                     _locate(shape, axes, groups, index, step, p.at(coming, lane), lanes)
-            for group in range(groups):
-                moved = 0
-                for at in range(group * lanes, (group + 1) * lanes):
-                    moved |= coming[at] ^ starts[at]
-                changed |= (moved != 0) << group % 62
+        for group in range(groups):
+            moved = 0
+            for at in range(group * lanes, (group + 1) * lanes):
+                moved |= coming[at] ^ starts[at]
+            changed |= (moved != 0) << group % 62
         for i in range(len(recipes) if differentiate and tile > first else 0):
             if recipes[i].groups & changed & ~ALWAYS:
                 drain(recipes[i], terms, fixed, table, pulls, p.at(gradient, 0), own, lanes)
