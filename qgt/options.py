@@ -1,5 +1,6 @@
 """Turn plain data into attrs values, with errors that name the key and what it accepts."""
 
+import functools
 import math
 import numbers
 import types
@@ -63,7 +64,7 @@ def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
     if not isinstance(data, Mapping):
         raise ConfigError(f"{where} must be a table of keys, not {data!r}.")
     prefix = f"{where}." if where else ""
-    fields = {f.alias: f for f in attrs.fields(attrs.resolve_types(cls)) if f.init}  # type: ignore[type-var, arg-type]
+    fields = _fields(cls)  # type: ignore[arg-type]
     for key in data.keys() - fields.keys():
         raise ConfigError(f"Unknown key {prefix + str(key)!r}. {suggest(str(key), fields)}")
     for key, field in fields.items():
@@ -75,6 +76,11 @@ def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
     except ConfigError as error:
         named = str(error).split()[0] in fields
         raise ConfigError(f"{prefix if named else ''}{error}") from None
+
+
+@functools.cache
+def _fields(cls: Any) -> dict[str, Any]:
+    return {f.alias: f for f in attrs.fields(attrs.resolve_types(cls)) if f.init}
 
 
 def instantiate(slot: str, name: str, base: type, options: Mapping[str, Any], where: str) -> Any:
