@@ -103,9 +103,11 @@ def _messages() -> Iterator[None]:
 
 def run(app: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
     """Run a command line. A mistake that the user can mend is one message and exit status 2."""
-    # Read when torch loads. Its threads otherwise spin while they wait, and two runs that share
-    # cores then slow each other down some 70 times.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Read when torch loads. Its threads otherwise spin long while they wait, and two runs that
+    # share cores slow each other down some 70 times. With no spin at all, waking them costs more.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     try:
         with _messages():
             app(arguments, prog_name=name)
