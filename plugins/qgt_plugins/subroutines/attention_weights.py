@@ -5,14 +5,15 @@ from torch import Tensor
 
 from qgt.model import Scores
 
-_FEW_KEYS = 16  # On a last axis shorter than a SIMD register, torch's softmax is 5 times slower.
+_FEW_KEYS = 16  # torch's softmax is several times slower on rows shorter than a SIMD register.
 
 
 def attention_weights(scores: Scores, keep: Tensor) -> Tensor:
     """Return keep x exp(score), normalised over the keys; zeros for a query that keeps none."""
     values, kept = kept_scores(scores, keep)
-    if values.shape[-1] < _FEW_KEYS:
-        return values.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous() * kept
+    if (keys := values.shape[-1]) < _FEW_KEYS:
+        padded = torch.nn.functional.pad(values, (0, _FEW_KEYS - keys), value=-torch.inf)
+        return padded.softmax(-1)[..., :keys] * kept
     return values.softmax(-1) * kept
 
 
