@@ -2,6 +2,7 @@
 
 import functools
 
+import attrs
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Pauli
@@ -13,10 +14,14 @@ from qgt.execution import Job, Measurement
 from qgt_backends.qiskit.translation import measure, symbolic
 from qgt_backends.sdk import Array
 
+_FEW_QUBITS = 6
+
 
 def simulate(job: Job, angles: Array) -> Array:
     """Return the job's results for the rows of `angles`."""
     measurement, qubits = job.measurement, job.circuit.qubits
+    if isinstance(measurement, Expectations) and (signs := _signs(measurement)) is not None:
+        return simulate(attrs.evolve(job, measurement=Probabilities(range(qubits))), angles) @ signs
     program = _template(job.circuit, measurement, job.shots is not None)
     columns = zip(program.parameters, angles.T, np.ptp(angles, axis=0), strict=True)
     fixed, bound = {}, {}  # Aer binds row by row, so it is given only the angles that vary.
@@ -48,6 +53,16 @@ def simulate(job: Job, angles: Array) -> Array:
         return np.array([[getattr(row, word) for word in measurement.paulis] for row in rows])
     states = np.array([row.statevector.data for row in rows]).reshape(-1, *[2] * qubits)
     return states.transpose(0, *range(qubits, 0, -1)).reshape(len(rows), -1)
+
+
+@functools.lru_cache(maxsize=128)
+def _signs(measurement: Expectations) -> Array | None:
+    """Return the eigenvalues of short words of Z: one saved result costs less than one for each."""
+    words = measurement.paulis
+    if len(words[0]) > _FEW_QUBITS or not set("".join(words)) <= {"I", "Z"}:
+        return None
+    factors = [[[1, -1 if letter == "Z" else 1] for letter in word] for word in words]
+    return np.array([functools.reduce(np.kron, word, np.ones(1)) for word in factors]).T
 
 
 @functools.cache
