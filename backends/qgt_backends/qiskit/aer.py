@@ -61,8 +61,7 @@ def _signs(measurement: Expectations) -> Array | None:
     words = measurement.paulis
     if len(words[0]) > _FEW_QUBITS or not set("".join(words)) <= {"I", "Z"}:
         return None
-    factors = [[[1, -1 if letter == "Z" else 1] for letter in word] for word in words]
-    return np.array([functools.reduce(np.kron, word, np.ones(1)) for word in factors]).T
+    return np.array([Pauli(word).to_matrix().diagonal().real for word in words]).T
 
 
 @functools.cache
