@@ -141,9 +141,9 @@ def drain(
         term = terms[recipe.first + i]
         if term.group != FIXED:
             if recipe.kind != UNIT:
-                c, total = p.at(constants, 2 * term.matrices + 24), zero
+                generator, total = _matrix(zero, constants, term.matrices + 12), zero
                 for k in range(4):
-                    total = p.madd(p.conj(turn[k]), p.number(zero, c[2 * k], c[2 * k + 1]), total)
+                    total = p.madd(p.conj(turn[k]), generator[k], total)
                 slope = p.real(total)
             else:
                 slope = (p.real(pull[i]) - along * p.real(out[i])) * p.real(memo[0])
