@@ -15,7 +15,11 @@ from qgt.errors import ConfigError, PluginError, QgtError, suggest
 __all__ = ["COMPONENT_SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
 
 COMPONENT_SLOTS = ("loader", "projection", "scorer", "selector", "combiner", "ffn", "mixer")
-SLOTS = (*COMPONENT_SLOTS, "backend", "dataset", "preset", "measure", "study")
+SLOTS = (
+    *COMPONENT_SLOTS,
+    *("backend", "task", "reader", "cost"),
+    *("dataset", "preset", "measure", "study"),
+)
 
 hookimpl = pluggy.HookimplMarker("qgt")
 
