@@ -80,18 +80,18 @@ def _plus(a: Any, b: Any, times: Any) -> Any:
 
 @helper
 def fill(
-    recipe: Any, terms: Any, constants: Any, table: Any, data: Any, starts: Any, lanes: int
+    formula: Any, terms: Any, constants: Any, table: Any, data: Any, starts: Any, lanes: int
 ) -> None:
-    """Compute a recipe's coefficients for the rows that `starts` points at."""
-    out, memo, like = p.at(table, recipe.slot), p.at(table, recipe.memo), table[0]
+    """Compute a formula's coefficients for the rows that `starts` points at."""
+    out, memo, like = p.at(table, formula.slot), p.at(table, formula.memo), table[0]
     zero = p.number(p.real(like), 0.0, 0.0)
     largest = zero
-    for i in range(recipe.count):
-        term = terms[recipe.first + i]
+    for i in range(formula.count):
+        term = terms[formula.first + i]
         value = zero + term.scale
         if term.group != FIXED:
             value = value * p.gather(like, data, p.at(starts, term.group * lanes), term.column)
-        if recipe.kind == UNIT:
+        if formula.kind == UNIT:
             out[i], largest = p.number(like, value, 0.0), p.larger(largest, value)
             continue
         gate = _matrix(like, constants, term.matrices)
@@ -103,21 +103,21 @@ def fill(
             memo[4 * i], memo[4 * i + 1], memo[4 * i + 2], memo[4 * i + 3] = gate
             gate = product(gate, out)
         out[0], out[1], out[2], out[3] = gate
-    if recipe.kind == UNIT:
+    if formula.kind == UNIT:
         empty, squares = p.is_zero(largest), zero
         largest, out[0] = largest + empty, out[0] + empty
-        for i in range(recipe.count):
+        for i in range(formula.count):
             out[i] = out[i] / largest
             squares = p.madd(p.real(out[i]), p.real(out[i]), squares)
         inverse = 1.0 / p.sqrt(squares)
-        for i in range(recipe.count):
+        for i in range(formula.count):
             out[i] = out[i] * inverse
         memo[0] = p.number(like, (1.0 - empty) * inverse / largest, 0.0)
 
 
 @helper
 def drain(
-    recipe: Any,
+    formula: Any,
     terms: Any,
     constants: Any,
     table: Any,
@@ -126,21 +126,22 @@ def drain(
     starts: Any,
     lanes: int,
 ) -> None:
-    """Turn the gradients summed for a recipe's coefficients into its parameters', and zero them."""
-    out, memo, pull = p.at(table, recipe.slot), p.at(table, recipe.memo), p.at(pulls, recipe.slot)
+    """Turn the summed gradients of a formula's coefficients into its parameters'. Zero them."""
+    out, memo = p.at(table, formula.slot), p.at(table, formula.memo)
+    pull = p.at(pulls, formula.slot)
     zero = p.number(out[0], 0.0, 0.0)
     along, turn = p.real(zero), (zero, zero, zero, zero)
-    if recipe.kind == UNIT:
-        for i in range(recipe.count):
+    if formula.kind == UNIT:
+        for i in range(formula.count):
             along = p.madd(p.real(pull[i]), p.real(out[i]), along)
     else:
         turn = pull[0], pull[1], pull[2], pull[3]
-    if recipe.kind == MATRIX:
+    if formula.kind == MATRIX:
         turn = product(turn, adjoint(out))
-    for i in range(recipe.count - 1, -1, -1):
-        term = terms[recipe.first + i]
+    for i in range(formula.count - 1, -1, -1):
+        term = terms[formula.first + i]
         if term.group != FIXED:
-            if recipe.kind != UNIT:
+            if formula.kind != UNIT:
                 generator, total = _matrix(zero, constants, term.matrices + 12), zero
                 for k in range(4):
                     total = p.madd(p.conj(turn[k]), generator[k], total)
@@ -148,8 +149,8 @@ def drain(
             else:
                 slope = (p.real(pull[i]) - along * p.real(out[i])) * p.real(memo[0])
             p.scatter(slope * term.scale, gradient, p.at(starts, term.group * lanes), term.column)
-        if recipe.kind != UNIT and i:
+        if formula.kind != UNIT and i:
             gate = p.at(memo, 4 * i)
             turn = product(product(adjoint(gate), turn), (gate[0], gate[1], gate[2], gate[3]))
-    for i in range(recipe.count if recipe.kind == UNIT else 4):
+    for i in range(formula.count if formula.kind == UNIT else 4):
         pull[i] = zero

@@ -40,7 +40,7 @@ def _run_on(before: Any, after: Any, stride: int, lanes: int) -> None:
 def simulate(
     program: Any,
     steps: Any,
-    recipes: Any,
+    formulas: Any,
     terms: Any,
     constants: Any,
     coefficients: int,
@@ -61,7 +61,7 @@ def simulate(
     """Run rows `first` to `last`: add to `results`, or given a `gradient`, read them as upstream.
 
     Args:
-        program, steps, recipes, terms, constants: The program's tables.
+        program, steps, formulas, terms, constants: The program's tables.
         coefficients, amplitudes: How many packs its coefficients and its states take.
         data: All groups, flat, the weights first. `gradient` is laid out alike, or empty.
         layout: The batch's shape; then for each group, its strides and its offset in `data`.
@@ -113,16 +113,16 @@ def simulate(
             for at in range(group * lanes, (group + 1) * lanes):
                 moved |= coming[at] ^ starts[at]
             changed |= (moved != 0) << group % 62
-        for i in range(len(recipes) if differentiate and tile > first else 0):
-            if recipes[i].groups & changed & ~ALWAYS:
-                drain(recipes[i], terms, fixed, table, pulls, p.at(gradient, 0), own, lanes)
+        for i in range(len(formulas) if differentiate and tile > first else 0):
+            if formulas[i].groups & changed & ~ALWAYS:
+                drain(formulas[i], terms, fixed, table, pulls, p.at(gradient, 0), own, lanes)
         if tile >= last:
             break
         for i in range(groups * lanes):
             starts[i] = coming[i]
-        for i in range(len(recipes)):
-            if recipes[i].groups & changed:
-                fill(recipes[i], terms, fixed, table, p.at(data, 0), own, lanes)
+        for i in range(len(formulas)):
+            if formulas[i].groups & changed:
+                fill(formulas[i], terms, fixed, table, p.at(data, 0), own, lanes)
         live = p.gather(zero, fixed, order, 0)  # The first two constants are 0 and 1.
         if len(kept):
             state = p.at(p.as_packs(kept, like), tile // lanes * amplitudes)

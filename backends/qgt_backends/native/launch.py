@@ -36,8 +36,8 @@ class Launch:
         self, plan: Plan, bindings: Bindings, width: int, budget: int, differentiate: bool
     ) -> None:
         self.plan, self.rows, self.width, self.budget = plan, bindings.rows, width, budget
-        itemsize, self.planes = bindings.weights.itemsize, 1 if plan.recipes.real else 2
-        self.row_bytes = (plan.recipes.size + plan.amplitudes) * self.planes * itemsize
+        itemsize, self.planes = bindings.weights.itemsize, 1 if plan.formulas.real else 2
+        self.row_bytes = (plan.formulas.size + plan.amplitudes) * self.planes * itemsize
         require(self.row_bytes * (1 + differentiate), budget, "one row of this circuit")
         require(
             self.rows * (width + plan.spare) * itemsize, budget, f"the result for {self.rows} rows"
@@ -93,7 +93,7 @@ class Launch:
             for chunk in waiting:
                 simulate(
                     *plan.tables[self.data.dtype],
-                    plan.recipes.size,
+                    plan.formulas.size,
                     plan.amplitudes,
                     self.data,
                     self.layout,

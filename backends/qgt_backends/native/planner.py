@@ -18,8 +18,8 @@ from qgt import Circuit, Expectations, Probabilities, Statevector, ops
 from qgt.circuit import GATES, Operation, Parameter, Symbol
 from qgt.execution import Measurement
 from qgt_backends.native import program as code
+from qgt_backends.native.formulas import CoefficientFormulas, Factor, by_group, factor
 from qgt_backends.native.marginals import Word, shared_marginals
-from qgt_backends.native.recipes import Factor, Recipes, by_group, factor
 
 _FUSE_ALL_FROM = 6  # On fewer qubits, a gate costs less than refilling shared weights by row.
 _NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to be sized.
@@ -35,7 +35,7 @@ class Plan:
 
     instructions: list[dict[str, int]]
     steps: list[int]
-    recipes: Recipes
+    formulas: CoefficientFormulas
     amplitudes: int
     work: int
     signs: np.ndarray | None
@@ -53,10 +53,10 @@ class Plan:
         shared = (
             np.array(rows, code.INSTRUCTION),
             np.array(self.steps, np.int64),
-            np.array(self.recipes.recipes, code.RECIPE),
-            np.array(self.recipes.terms, code.TERM),
+            np.array(self.formulas.formulas, code.FORMULA),
+            np.array(self.formulas.terms, code.TERM),
         )
-        constants = np.array(self.recipes.constants, complex).view(float)
+        constants = np.array(self.formulas.constants, complex).view(float)
         return {np.dtype(t): code.Tables(*shared, constants.astype(t)) for t in ("f4", "f8")}
 
 
@@ -75,7 +75,7 @@ def plan(circuit: Circuit, measurement: Measurement) -> Plan:
     )
     size = planner.region + (1 << len(planner.frame))
     signs = np.hstack(planner.signs) if planner.signs else None
-    return Plan(planner.instructions, planner.steps, planner.recipes, size, work, signs)
+    return Plan(planner.instructions, planner.steps, planner.formulas, size, work, signs)
 
 
 class _Planner:
@@ -83,7 +83,7 @@ class _Planner:
         self.qubits, self.keep_phase = qubits, keep_phase
         self.instructions: list[dict[str, int]] = []
         self.steps: list[int] = []
-        self.recipes = Recipes()
+        self.formulas = CoefficientFormulas()
         self.frame: dict[int, int] = {}
         self.waiting: dict[int, list[Factor]] = {}
         self.region = 0
@@ -123,7 +123,7 @@ class _Planner:
 
     def _read(self, kind: int, qubits: Sequence[int], target: int = 0) -> None:
         self._need(qubits)
-        slot, size = self.recipes.constant([1]), 1 << len(self.frame)
+        slot, size = self.formulas.constant([1]), 1 << len(self.frame)
         self._emit(kind, qubits, self._others(qubits), target=target, slot=slot, size=size)
 
     def _means(self, words: list[Word]) -> None:
@@ -146,7 +146,7 @@ class _Planner:
         even = unsigned + [column ^ signed[0] for column in signed[1:]]
         phase = 1j ** (list(word.values()).count("Y") % 4)
         for base, sign in zip([0, *signed[:1]], (1, -1), strict=False):
-            slot, size = self.recipes.constant([phase * sign]), 1 << len(self.frame)
+            slot, size = self.formulas.constant([phase * sign]), 1 << len(self.frame)
             self._emit(
                 code.MEAN, [], even, base=base, mask=mask, target=output, slot=slot, size=size
             )
@@ -174,13 +174,13 @@ class _Planner:
             waiting = self.waiting.pop(qubit, [])
             for run in [waiting] if self.qubits >= _FUSE_ALL_FROM else by_group(waiting):
                 if qubit not in self.frame:
-                    self._grow([qubit], [], self.recipes.matrices([run or [np.eye(2)]], code.GROW))
+                    self._grow([qubit], [], self.formulas.matrices([run or [np.eye(2)]], code.GROW))
                 elif run:
                     self._gate(qubit, run)
 
     def _gate(self, qubit: int, run: list[Factor]) -> None:
         varies = any(isinstance(item, tuple) for item in run)
-        slot, mask = self.recipes.matrices([run], code.GATE), self.frame[qubit]
+        slot, mask = self.formulas.matrices([run], code.GATE), self.frame[qubit]
         self._emit(
             code.GATE, [], self._others([qubit]), mask=mask, slot=slot, size=4, varies=varies
         )
@@ -200,7 +200,7 @@ class _Planner:
             self._others(op.qubits),
             base=base ^ mask if kind == code.SCALE else base,
             mask=mask,
-            slot=self.recipes.matrices([[item] for item in factors], kind),
+            slot=self.formulas.matrices([[item] for item in factors], kind),
             size=4,
             varies=any(isinstance(p, Symbol) for p in op.parameters),
         )
@@ -217,7 +217,7 @@ class _Planner:
         index = op.qubits[: -len(op.targets)]
         self._need(index if op.name == "Prepare" else op.qubits)
         if op.name == "Prepare":
-            self._grow(op.targets, index, self.recipes.units(branches))
+            self._grow(op.targets, index, self.formulas.units(branches))
         else:
             self._shrink(op.targets, index, branches)
 
@@ -236,7 +236,7 @@ class _Planner:
             index,
             [self.frame[qubit] for qubit in rest],
             target=target,
-            slot=self.recipes.units(branches),
+            slot=self.formulas.units(branches),
             size=1 << len(qubits),
             size_walk=self._walk([self.frame[qubit] for qubit in reversed(qubits)]),
         )

@@ -27,13 +27,13 @@ INSTRUCTION = np.dtype(
     ]
 )
 
-# Recipes fill the coefficients at `slot` from `count` terms, and keep notes at `memo`. One is
+# Formulas fill the coefficients at `slot` from `count` terms, and keep notes at `memo`. One is
 # redone only when the tile's rows of one of its `groups` (a bit each, modulo 62) change.
 MATRIX = 0  # The product of the terms' matrices, by columns.
 UNITARY = 1  # The same for a GATE, which sums its gradient times the matrix's adjoint.
 UNIT = 2  # The terms' values, divided by their norm.
 
-RECIPE = np.dtype(
+FORMULA = np.dtype(
     [(name, np.int64) for name in ("kind", "groups", "slot", "memo", "first", "count")]
 )
 
@@ -54,6 +54,6 @@ class Tables(NamedTuple):
 
     instructions: np.ndarray
     steps: np.ndarray
-    recipes: np.ndarray
+    formulas: np.ndarray
     terms: np.ndarray
     constants: np.ndarray

@@ -18,7 +18,7 @@ _Term = tuple[int, int, int, float, float]
 
 @attrs.frozen(eq=False)
 class _Family:
-    """Instructions whose recipes have one shape and read the same groups: computed together."""
+    """Instructions whose formulas have one shape and read the same groups: computed together."""
 
     members: list[int]
     shape: tuple[int, int, int]  # Members, branches, terms.
@@ -39,7 +39,7 @@ def coefficients(plan: Plan, bindings: Bindings) -> list[Tensor]:
         found.update(
             zip(family.members, rows.unflatten(-1, table.shape[-4:]).unbind(1), strict=True)
         )
-    dtype = bindings.weights.dtype if plan.recipes.real else bindings.weights.dtype.to_complex()
+    dtype = bindings.weights.dtype if plan.formulas.real else bindings.weights.dtype.to_complex()
     return [_shaped(found[n].to(dtype), plan.instructions[n]) for n in range(len(found))]
 
 
@@ -55,7 +55,7 @@ def _products(values: Tensor, family: _Family, plan: Plan) -> Tensor:
     series = torch.as_tensor(family.series)
     series = (
         series.real.to(values)
-        if plan.recipes.real
+        if plan.formulas.real
         else series.to(values.device, values.dtype.to_complex())
     )
     angles = (values * values.new_tensor(family.rates))[..., None, None]
@@ -65,16 +65,16 @@ def _products(values: Tensor, family: _Family, plan: Plan) -> Tensor:
 
 @functools.lru_cache(maxsize=256)
 def _families(plan: Plan) -> list[_Family]:
-    book = plan.recipes
-    by_slot = {slot: (kind, first, count) for kind, _, slot, _, first, count in book.recipes}
+    book = plan.formulas
+    by_slot = {slot: (kind, first, count) for kind, _, slot, _, first, count in book.formulas}
     alike: dict[tuple[int, int, int, frozenset[int]], dict[int, list[_Term]]] = (
         collections.defaultdict(dict)
     )
     for n, op in enumerate(op for op in plan.instructions if op["kind"] < MEAN):
-        recipes = [by_slot[op["slot"] + branch * op["size"]] for branch in range(op["branches"])]
-        terms = [term for _, first, count in recipes for term in book.terms[first : first + count]]
+        formulas = [by_slot[op["slot"] + branch * op["size"]] for branch in range(op["branches"])]
+        terms = [term for _, first, count in formulas for term in book.terms[first : first + count]]
         groups = frozenset(term[0] for term in terms)
-        alike[recipes[0][0], op["branches"], recipes[0][2], groups][n] = terms
+        alike[formulas[0][0], op["branches"], formulas[0][2], groups][n] = terms
     return [
         _family(key[0] != UNIT, key[1], members, book.constants) for key, members in alike.items()
     ]

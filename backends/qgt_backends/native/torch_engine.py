@@ -26,7 +26,7 @@ _CACHED_WALK = 12  # Walks over at most this many qubits stay on the device.
 def run_in_torch(plan: Plan, bindings: Bindings, width: int, budget: int) -> Tensor:
     """Return the results (rows, width), differentiable in the bindings."""
     itemsize = bindings.weights.itemsize
-    row_bytes = _COPIES * plan.amplitudes * itemsize * (1 if plan.recipes.real else 2)
+    row_bytes = _COPIES * plan.amplitudes * itemsize * (1 if plan.formulas.real else 2)
     require(row_bytes, budget, "one row of this circuit")
     columns = width + plan.spare
     require(bindings.rows * columns * itemsize, budget, f"the result for {bindings.rows} rows")
@@ -41,7 +41,7 @@ class _Engine:
     def __init__(self, plan: Plan, like: Tensor, rows: int, width: int, chunk: int) -> None:
         self.plan, self.rows, self.width, self.chunk = plan, rows, width, chunk
         self.real, self.device = like.dtype, like.device
-        self.dtype = like.dtype if plan.recipes.real else like.dtype.to_complex()
+        self.dtype = like.dtype if plan.formulas.real else like.dtype.to_complex()
         self.gates = [op for op in plan.instructions if op["kind"] < MEAN]
         self.readings = plan.instructions[len(self.gates) :]
 
@@ -90,15 +90,15 @@ class _Engine:
             here = self._addresses(op)
             if op["kind"] == COPY:
                 re, im = upstream[:, 0::2], upstream[:, 1::2]
-                lam[:, here[:, 0]] = re if self.plan.recipes.real else torch.complex(re, im)
+                lam[:, here[:, 0]] = re if self.plan.formulas.real else torch.complex(re, im)
             else:
                 pull = 2 * self._factor(op) * upstream[:, _outputs(op), None]
                 lam[:, here ^ op.get("mask", 0)] += pull * psi[:, here]
         return whole
 
     def _factor(self, op: dict[str, int]) -> complex:
-        factor = self.plan.recipes.constants[op["slot"]]
-        return factor.real if self.plan.recipes.real else factor
+        factor = self.plan.formulas.constants[op["slot"]]
+        return factor.real if self.plan.formulas.real else factor
 
     def _route(self, op: dict[str, int], matrix: Tensor) -> tuple[Tensor, Tensor]:
         """Return the addresses that an instruction reads and writes, (branches, count, some)."""

@@ -1,4 +1,4 @@
-"""Planning: the recipes by which the kernel computes coefficients from parameters."""
+"""Planning: the formulas by which the kernel computes coefficients from parameters."""
 
 from collections.abc import Sequence
 
@@ -43,11 +43,11 @@ def _series(name: str) -> tuple[float, list[np.ndarray]]:
     return rate, [np.eye(2) - moving, moving, 1j * generator / rate, 1j * generator]
 
 
-class Recipes:
-    """Collects recipes, their terms and their constants, and hands out coefficient slots."""
+class CoefficientFormulas:
+    """Collects formulas, their terms and their constants, and hands out coefficient slots."""
 
     def __init__(self) -> None:
-        self.recipes: list[tuple[int, ...]] = []
+        self.formulas: list[tuple[int, ...]] = []
         self.terms: list[tuple[int, int, int, float, float]] = []
         self.constants: list[complex] = [1j]  # As reals: 0 and 1, which the kernel relies on.
         self.size = 1
@@ -95,7 +95,9 @@ class Recipes:
         self, kind: int, slot: int, notes: int, terms: list[tuple[int, int, int, float, float]]
     ) -> None:
         groups = sum({1 << (group + 1) % 62 for group, *_ in terms if group != FIXED}) | ALWAYS
-        self.recipes.append((kind, groups, slot, self._reserve(notes), len(self.terms), len(terms)))
+        self.formulas.append(
+            (kind, groups, slot, self._reserve(notes), len(self.terms), len(terms))
+        )
         self.terms += terms
 
     def _reserve(self, packs: int) -> int:
