@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -13,6 +14,8 @@ from qgt.circuit import Operation, Parameter, ops
 from qgt.errors import ConfigError
 from qgt.options import within
 
+_WIDE = 10  # From this many qubits on, a sequence of CX gates draws a warning.
+
 
 @attrs.frozen(kw_only=True)
 class Ansatz:
@@ -21,13 +24,14 @@ class Ansatz:
     Attributes:
         layers: How many layers.
         gates: The rotations on each qubit in a layer, in order.
-        entanglement: Which pairs are joined: a ring, a chain, all, or none.
+        entanglement: Which pairs are joined: a ring, a chain, a brick wall (the even pairs of
+            neighbours, then the odd ones), all, or none.
         entangler: The gate on each pair.
     """
 
     layers: int = attrs.field(default=4, validator=within(1))
     gates: tuple[Literal["RX", "RY", "RZ"], ...] = ("RY", "RZ")
-    entanglement: Literal["circular", "linear", "full", "none"] = "circular"
+    entanglement: Literal["circular", "linear", "brick", "full", "none"] = "circular"
     entangler: Literal["CX", "CZ"] = "CX"
 
     def __attrs_post_init__(self) -> None:
@@ -40,6 +44,7 @@ class Ansatz:
 
     def new_angles(self, qubits: int, *batch: int) -> nn.Parameter:
         """Return trainable angles (*batch, size), small so that training starts off the plateau."""
+        self._warn_of_plateau(qubits)
         return nn.Parameter(torch.randn(*batch, self.size(qubits)) * math.pi / 20)
 
     def operations(self, qubits: Sequence[int], angles: Iterable[Parameter]) -> list[Operation]:
@@ -55,5 +60,22 @@ class Ansatz:
         chain = list(itertools.pairwise(qubits))
         closing = [(qubits[-1], qubits[0])] if len(qubits) > 2 else []
         every = list(itertools.combinations(qubits, 2))
-        patterns = {"circular": chain + closing, "linear": chain, "full": every, "none": []}
+        patterns = {
+            "circular": chain + closing,
+            "linear": chain,
+            "brick": chain[0::2] + chain[1::2],
+            "full": every,
+            "none": [],
+        }
         return patterns[self.entanglement]
+
+    def _warn_of_plateau(self, qubits: int) -> None:
+        """Warn where one layer already spreads a qubit's read-out over a wide register."""
+        shape = {"circular": "ring", "linear": "chain"}.get(self.entanglement)
+        if shape and self.entangler == "CX" and qubits >= _WIDE:
+            warnings.warn(
+                f"A sequential CX {shape} on {qubits} qubits has no small light cone, so it sits "
+                "on a barren plateau from its first layer: its gradients shrink exponentially "
+                "with the qubits. Set entanglement to 'brick', and keep the layers few.",
+                stacklevel=3,
+            )
