@@ -39,6 +39,9 @@ class Capabilities:
         remote: The name of its device, if that may cost money. The core then sends it shots
             only within `Backend.budget`. Until `execute`, the backend must not contact it.
         simulated: What results call its device, if that is simulated on this machine.
+        samples: Whether, besides `shots`, it can return the shots themselves. See `Job.samples`.
+        bond: The bond dimension to which it truncates states; None if it does not. It must then
+            call `Job.report_discarded`.
     """
 
     operations: frozenset[str] = attrs.field(default=BASIS, converter=_names)
@@ -53,6 +56,8 @@ class Capabilities:
     max_qubits: int | None = None
     remote: str | None = None
     simulated: str | None = None
+    samples: bool = False
+    bond: int | None = None
 
 
 @attrs.frozen(eq=False)
@@ -72,6 +77,11 @@ class Job:
         verbatim: Whether gates are folded on purpose, so that none may be merged or cancelled.
         calibrating: If set, this job measures the read-out errors of that circuit. A backend that
             moves qubits should put this job's where that circuit's end.
+        samples: Whether the result must be the bits that were read, as booleans (rows, shots,
+            measured qubits). The measurement then has no flags, and its outcomes may be far too
+            many to list. The core masks rows whose values are not finite.
+        report_discarded: A backend that truncates states calls this with the share of each row's
+            weight that it dropped, (rows,).
     """
 
     circuit: Circuit
@@ -83,6 +93,8 @@ class Job:
     noise: Noise | None = None
     verbatim: bool = False
     calibrating: Circuit | None = None
+    samples: bool = False
+    report_discarded: Callable[[Tensor], None] | None = None
 
 
 class Backend(abc.ABC):
@@ -102,7 +114,11 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def execute(self, job: Job) -> Tensor:
-        """Return (rows, numbers a row); with shots, each outcome's share of the shots."""
+        """Return (rows, numbers a row); with shots, each outcome's share of the shots.
+
+        A backend that declares `samples` may answer any job with shots and no flags with the bits
+        that it read, and must where `job.samples` is set.
+        """
 
     def routed_cost(self, circuit: Circuit) -> Cost:
         """Return the circuit's cost in the gates and wiring of this backend's device. Optional."""
