@@ -109,6 +109,12 @@ def _matrix(op: Operation, values: Array, branch: int) -> Array:
         case "RX" | "RY" | "RZ":
             half = values[0] / 2
             return np.asarray(np.cos(half) * np.eye(2) - 1j * np.sin(half) * _PAULIS[op.name[1]])
+        case "RXX" | "RYY" | "RZZ":
+            half, pauli = values[0] / 2, _PAULIS[op.name[1]]
+            return np.asarray(np.cos(half) * np.eye(4) - 1j * np.sin(half) * np.kron(pauli, pauli))
+        case "RBS":
+            cos, sin = np.cos(values[0]), np.sin(values[0])
+            return np.array([[1, 0, 0, 0], [0, cos, sin, 0], [0, -sin, cos, 0], [0, 0, 0, 1]])
         case "Phase":
             return np.diag([1, np.exp(1j * values[0])])
         case "GlobalPhase":

@@ -45,6 +45,8 @@ def _conjugate(
         return [], under(*_fourier(op.targets))
     if op.name == "GlobalPhase":
         return [], _phase(op, controls, derive)
+    if len(op.targets) == 2 and op.parameters:
+        return _two_qubit_rotation(op)
     target = op.targets[-1]
     match op.name, len(controls):
         case "SWAP", _:
@@ -69,6 +71,24 @@ def _conjugate(
         case "RY" | "RZ", _:
             return [], [_fold_controls(op)] if len(controls) <= _MOST_FOLDED else _split(op)
     return [], under(ops.Phase(_PHASES[op.name] * math.pi, target))
+
+
+def _two_qubit_rotation(op: Operation) -> tuple[list[Operation], list[Operation]]:
+    """Return a change of basis with one CX, and the one-qubit rotations that `op` is in it."""
+    first, second = op.targets
+    join = ops.CX(first, second)
+
+    def turn(name: str, target: int) -> Operation:
+        return attrs.evolve(op, name=name, targets=[target])
+
+    match op.name:
+        case "RXX":
+            return [join], [turn("RX", first)]
+        case "RYY":
+            return [ops.S(first).inverse(), ops.S(second).inverse(), join], [turn("RX", first)]
+        case "RZZ":
+            return [join], [turn("RZ", second)]
+    return [ops.H(first), join], [turn("RY", first), turn("RY", second)]
 
 
 def _fold_controls(op: Operation) -> Operation:

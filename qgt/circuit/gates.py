@@ -5,7 +5,7 @@ import math
 
 import attrs
 
-Matrix = tuple[tuple[complex, complex], tuple[complex, complex]]
+Matrix = tuple[tuple[complex, ...], ...]
 
 
 @attrs.frozen
@@ -29,6 +29,10 @@ class Gate:
 
 _ROOT = math.sqrt(0.5)
 _EIGHTH = cmath.exp(0.25j * math.pi)
+_XX: Matrix = ((0, 0, 0, -0.5), (0, 0, -0.5, 0), (0, -0.5, 0, 0), (-0.5, 0, 0, 0))
+_YY: Matrix = ((0, 0, 0, 0.5), (0, 0, -0.5, 0), (0, -0.5, 0, 0), (0.5, 0, 0, 0))
+_ZZ: Matrix = ((-0.5, 0, 0, 0), (0, 0.5, 0, 0), (0, 0, 0.5, 0), (0, 0, 0, -0.5))
+_HOP: Matrix = ((0, 0, 0, 0), (0, 0, -1j, 0), (0, 1j, 0, 0), (0, 0, 0, 0))
 
 GATES: dict[str, Gate] = {
     "X": Gate(1, "X", matrix=((0, 1), (1, 0))),
@@ -45,6 +49,10 @@ GATES: dict[str, Gate] = {
     "Phase": Gate(1, "Phase", generator=((0, 0), (0, 1))),
     "GlobalPhase": Gate(0, "GlobalPhase", generator=((1, 0), (0, 1))),
     "SWAP": Gate(2, "SWAP"),
+    "RXX": Gate(2, "RXX", generator=_XX),
+    "RYY": Gate(2, "RYY", generator=_YY),
+    "RZZ": Gate(2, "RZZ", generator=_ZZ),
+    "RBS": Gate(2, "RBS", generator=_HOP),
     "QFT": Gate(None, "InverseQFT"),
     "InverseQFT": Gate(None, "QFT"),
     "Prepare": Gate(None, "Unprepare", amplitudes=True),

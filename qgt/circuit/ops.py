@@ -24,9 +24,13 @@ __all__ = [
     "CY",
     "CZ",
     "QFT",
+    "RBS",
     "RX",
+    "RXX",
     "RY",
+    "RYY",
     "RZ",
+    "RZZ",
     "SWAP",
     "CPhase",
     "GlobalPhase",
@@ -101,6 +105,29 @@ def Phase(angle: Angles, qubit: int, *, index: Iterable[int] = ()) -> Operation:
 def GlobalPhase(angle: Angles, *, index: Iterable[int] = ()) -> Operation:
     """Multiply the state by exp(i angle). With `index` it is any diagonal gate."""
     return _turn("GlobalPhase", angle, [], index)
+
+
+def RXX(angle: Angles, first: int, second: int, *, index: Iterable[int] = ()) -> Operation:
+    """exp(-i angle XX / 2)."""
+    return _turn("RXX", angle, [first, second], index)
+
+
+def RYY(angle: Angles, first: int, second: int, *, index: Iterable[int] = ()) -> Operation:
+    """exp(-i angle YY / 2)."""
+    return _turn("RYY", angle, [first, second], index)
+
+
+def RZZ(angle: Angles, first: int, second: int, *, index: Iterable[int] = ()) -> Operation:
+    """exp(-i angle ZZ / 2)."""
+    return _turn("RZZ", angle, [first, second], index)
+
+
+def RBS(angle: Angles, first: int, second: int, *, index: Iterable[int] = ()) -> Operation:
+    """The reconfigurable beam splitter: |10> becomes cos(angle) |10> + sin(angle) |01>.
+
+    It is a rotation in the plane of |01> and |10>, and leaves |00> and |11> as they are.
+    """
+    return _turn("RBS", angle, [first, second], index)
 
 
 def SWAP(first: int, second: int) -> Operation:

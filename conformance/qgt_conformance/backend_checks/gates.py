@@ -55,7 +55,7 @@ def check_symbols(subject: BackendSubject) -> None:
     """Each rotation over distinct rows: as the only symbolic gate, and beside another."""
     rows = np.array([[0.3, -1.1], [-2.2, 0.6], [7.0, 2.9]])
     for name, controls in itertools.product(_ROTATIONS, [(), [(2, 1)]]):
-        op = Operation(name, [0][: GATES[name].targets], [Input(0)], controls)
+        op = Operation(name, [0, 1][: GATES[name].targets], [Input(0)], controls)
         alone = scrambler(3).then(op)
         subject.compare_state(f"Symbolic {op.label}", alone, [rows[:, :1]])
         beside = alone.then(ops.RY(Input(1), 1))
@@ -66,8 +66,8 @@ def check_multiplexed(subject: BackendSubject) -> None:
     """The first index qubit is the most significant."""
     rows = np.random.default_rng(0).normal(size=(2, 4))
     for name in _ROTATIONS:
-        op = Operation(name, [1][: GATES[name].targets], input_range(4), index=[2, 0])
-        subject.compare_state(f"Multiplexed {name}", scrambler(3).then(op), [rows])
+        op = Operation(name, [1, 3][: GATES[name].targets], input_range(4), index=[2, 0])
+        subject.compare_state(f"Multiplexed {name}", scrambler(4).then(op), [rows])
 
 
 def check_amplitudes(subject: BackendSubject) -> None:
