@@ -15,6 +15,10 @@ from qgt.errors import ConfigError, PluginError, QgtError, suggest
 __all__ = ["COMPONENT_SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
 
 COMPONENT_SLOTS = ("loader", "projection", "scorer", "selector", "combiner", "ffn", "mixer")
+PROJECTIONS = ("query", "key", "value", "output")
+PLACES = {slot: slot for slot in COMPONENT_SLOTS} | dict.fromkeys(PROJECTIONS, "projection")
+"""Each place in a layer that a component can be chosen for, with the slot that fills it."""
+
 SLOTS = (
     *COMPONENT_SLOTS,
     *("backend", "task", "reader", "cost"),

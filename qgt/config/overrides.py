@@ -14,7 +14,7 @@ _CLEARABLE = {
     "backend.gradient",
     "backend.device",
     "noise.trajectories",
-    "model.context",
+    *(f"model.{key}" for key in ("context", "query", "key", "value", "output", "placement")),
     *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),
     *(f"data.{key}" for key in ("vocabulary", "stride", "valid", "test")),
     "train.steps",

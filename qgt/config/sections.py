@@ -1,6 +1,6 @@
 """The sections of a config, with their keys and defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -10,13 +10,16 @@ from qgt.config.tables import FOR_ANY_BACKEND, Table, expand, merge, without_bud
 from qgt.errors import ConfigError
 from qgt.noise import Noise
 from qgt.options import structure, within
+from qgt.registry import PLACES
 
 
 @attrs.frozen(kw_only=True)
 class ModelConfig:
     """The sizes of the Transformer, and for each slot a table of `name` and options.
 
-    A `context` of None is fitted to the data.
+    A `context` of None is fitted to the data. `query`, `key`, `value` and `output` each replace
+    `projection` in one place. `placement` holds the choices of single layers, under names such as
+    "layer2". The keys are the arguments of `qgt.Transformer`.
     """
 
     d_model: int = attrs.field(default=16, validator=within(1))
@@ -31,6 +34,42 @@ class ModelConfig:
     combiner: Table = attrs.Factory(lambda: {"name": "softmax"})
     ffn: Table = attrs.Factory(lambda: {"name": "mlp"})
     mixer: Table = attrs.Factory(lambda: {"name": "attention"})
+    query: Table | None = None
+    key: Table | None = None
+    value: Table | None = None
+    output: Table | None = None
+    placement: Table | None = attrs.field(default=None)
+    pooling: Literal["mean", "class"] = "mean"
+    norm: bool = True
+    positions: bool = True
+    embedding_scale: float = attrs.field(default=0.1, validator=within(0))
+    dropout: float = attrs.field(default=0.0, validator=within(0, 0.99))
+
+    @placement.validator
+    def _check_placement(self, _: "attrs.Attribute[Any]", placement: Table | None) -> None:
+        for layer, choices in (placement or {}).items():
+            if not isinstance(choices, dict) or not choices.keys() <= PLACES.keys():
+                raise ConfigError(
+                    f"placement.{layer} must be a table with some of {', '.join(PLACES)}, not "
+                    f"{choices!r}. Write it like model.placement.layer1.ffn=ansatz."
+                )
+
+    def choices(self) -> list[tuple[str, Table]]:
+        """Return the slot and the choice of every component that the model names."""
+        tables = [self._own_choices(), *(self.placement or {}).values()]
+        return [(PLACES[place], c) for table in tables for place, c in table.items() if c]
+
+    def with_choices(self, replace: Callable[[str, Table], Table]) -> "ModelConfig":
+        """Return this model with `replace(slot, choice)` in place of every choice."""
+
+        def replaced(table: Table) -> dict[str, Any]:
+            return {place: replace(PLACES[place], c) for place, c in table.items() if c}
+
+        layers = {layer: replaced(table) for layer, table in (self.placement or {}).items()}
+        return attrs.evolve(self, **replaced(self._own_choices()), placement=layers or None)
+
+    def _own_choices(self) -> Table:
+        return {place: getattr(self, place) for place in PLACES}
 
 
 @attrs.frozen(kw_only=True)

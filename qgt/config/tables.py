@@ -1,13 +1,14 @@
 """How one nested table of settings is laid over another."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from qgt.registry import COMPONENT_SLOTS
+from qgt.registry import PLACES
 
 Table = dict[str, Any]
 
-_CHOICES = {"backend", *(f"model.{slot}" for slot in COMPONENT_SLOTS)}
+_is_choice = re.compile(rf"backend|model\.(placement\.\w+\.)?({'|'.join(PLACES)})").fullmatch
 _BUDGET = ("shots", "stage_shots", "total_shots")
 FOR_ANY_BACKEND = (*_BUDGET, "split", "gradient")
 
@@ -27,7 +28,7 @@ def expand(table: Mapping[str, Any], prefix: str = "") -> Table:
         if isinstance(value, Mapping):
             copy[key] = expand(value, f"{where}.")
         else:
-            copy[key] = {"name": value} if where in _CHOICES else value
+            copy[key] = {"name": value} if _is_choice(where) and value is not None else value
     return copy
 
 
@@ -37,7 +38,7 @@ def merge(base: Table, layer: Table, prefix: str = "", *, drop: bool = True) -> 
     for key, new in layer.items():
         old, where = base.get(key), f"{prefix}{key}"
         if isinstance(old, dict) and isinstance(new, dict):
-            if drop and where in _CHOICES and _changes("name", old, new):
+            if drop and _is_choice(where) and _changes("name", old, new):
                 old = {k: old[k] for k in FOR_ANY_BACKEND if where == "backend" and k in old}
             if drop and where == "backend":
                 old = {k: v for k, v in old.items() if k not in _replaced_budget(new)}

@@ -30,6 +30,7 @@ class Attention(nn.Module):
             they are read out and loaded again, since a joined circuit seldom succeeds.
         output_projection: Whether a projection follows the joined heads.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
+        query, key, value, output: Another choice than `projection` for that one projection.
         backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
 
     >>> layer = Attention(16, heads=2, causal=True, scorer="hadamard")
@@ -51,6 +52,10 @@ class Attention(nn.Module):
         scorer: Choice = "dot",
         selector: Choice = "dense",
         combiner: Choice = "softmax",
+        query: Choice | None = None,
+        key: Choice | None = None,
+        value: Choice | None = None,
+        output: Choice | None = None,
         backend: Choice | Backend | Runner = "native",
         shots: int | None = None,
         seed: int | None = None,
@@ -59,6 +64,8 @@ class Attention(nn.Module):
         super().__init__()
         choices = {"loader": loader, "projection": projection, "scorer": scorer}
         choices |= {"selector": selector, "combiner": combiner}
+        single = {"query": query, "key": key, "value": value, "output": output}
+        choices |= {place: choice for place, choice in single.items() if choice is not None}
         runner = as_runner(backend, shots, seed, noise)
         site = Site(
             width=width, heads=heads, causal=causal, bias=bias, runner=runner, choices=choices

@@ -12,7 +12,7 @@ from qgt.execution import Runner
 from qgt.model.encoded import Encoded, Kind, Vectors
 from qgt.model.readout import read
 from qgt.options import Choice, split_choice, structure
-from qgt.registry import installed
+from qgt.registry import PLACES, installed
 
 if TYPE_CHECKING:
     from qgt.model.slots import Loader
@@ -32,7 +32,7 @@ DEFAULTS = {
 
 @attrs.frozen(kw_only=True, eq=False)
 class Site:
-    """Where a component sits.
+    """The layer settings that a component is built with, and the runner of its circuits.
 
     Attributes:
         width: The width of the layer. A head's vectors have `width // heads` entries.
@@ -42,7 +42,8 @@ class Site:
         bias: Whether projections have biases.
         runner: Runs its circuits and bills them to its stage.
         loader: The layer's loader.
-        choices: The layer's choice for each slot that does not take its default.
+        choices: The layer's choice for each slot that does not take its default. "query", "key",
+            "value" and "output" each replace "projection" in one place.
     """
 
     width: int
@@ -62,10 +63,10 @@ class Site:
                 f"The width {self.width} does not split into {self.heads} heads. "
                 "Choose heads that divide it."
             )
-        for slot, choice in self.choices.items():
-            if slot not in DEFAULTS:
-                raise ConfigError(f"Unknown slot {slot!r}. {suggest(slot, DEFAULTS)}")
-            _lookup(slot, choice)
+        for place, choice in self.choices.items():
+            if place not in PLACES:
+                raise ConfigError(f"Unknown slot {place!r}. {suggest(place, PLACES)}")
+            _lookup(PLACES[place], choice)
 
     @property
     def head_width(self) -> int:
@@ -74,7 +75,10 @@ class Site:
 
     def build(self, slot: str, stage: str | None = None) -> Any:
         """Return the layer's component for `slot`, billed to `stage` or else to the slot's name."""
-        name, cls, options = _lookup(slot, self.choices.get(slot, DEFAULTS[slot]))
+        choice = self.choices.get(slot, DEFAULTS[slot])
+        if stage is not None and PLACES.get(stage) == slot:
+            choice = self.choices.get(stage, choice)
+        name, cls, options = _lookup(slot, choice)
         if cls.takes and self.loader is not None and self.loader.gives is None:
             raise ConfigError(
                 f"The {slot} {name!r} works on quantum states, and the loader "

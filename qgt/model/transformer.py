@@ -1,9 +1,12 @@
 """The Transformer block and the whole model. The residual stream and norms are classical."""
 
+from collections.abc import Mapping
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
-from qgt.errors import ConfigError, LimitError
+from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Backend, Runner
 from qgt.model.attention import as_runner, as_sequences
 from qgt.model.component import Site, check_size
@@ -16,7 +19,8 @@ class Block(nn.Module):
     """A pre-norm block: a token mixer and a feed-forward step, each on the residual stream.
 
     It takes the arguments of `Attention`, the slots `mixer` and `ffn`, and as `context` the most
-    tokens in a sequence, for mixers that need to know.
+    tokens in a sequence, for mixers that need to know. Without `norm` it has no layer norms. In
+    training, the share `dropout` of the entries that each step adds to the stream is dropped.
     """
 
     def __init__(
@@ -31,7 +35,9 @@ class Block(nn.Module):
         shots: int | None = None,
         seed: int | None = None,
         noise: Noise | None = None,
-        **slots: Choice,
+        norm: bool = True,
+        dropout: float = 0.0,
+        **slots: Choice | None,
     ) -> None:
         super().__init__()
         self.site = Site(
@@ -41,10 +47,11 @@ class Block(nn.Module):
             context=context,
             bias=bias,
             runner=as_runner(backend, shots, seed, noise),
-            choices=slots,
+            choices={place: choice for place, choice in slots.items() if choice is not None},
         )
-        self.mixer_norm, self.mixer = nn.LayerNorm(width), self.site.build("mixer")
-        self.ffn_norm, self.ffn = nn.LayerNorm(width), self.site.build("ffn")
+        self.mixer_norm, self.mixer = _norm(width, norm), self.site.build("mixer")
+        self.ffn_norm, self.ffn = _norm(width, norm), self.site.build("ffn")
+        self.dropout = _dropout(dropout)
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
         """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
@@ -53,8 +60,8 @@ class Block(nn.Module):
         """
         shape = x.shape
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
-        x = x + self.mixer(self.mixer_norm(x), padding_mask)
-        x = x + transform(self.ffn, self.ffn_norm(x), padding_mask)
+        x = x + self.dropout(self.mixer(self.mixer_norm(x), padding_mask))
+        x = x + self.dropout(transform(self.ffn, self.ffn_norm(x), padding_mask))
         y: Tensor = x if x.shape == shape else x.reshape(shape)
         return y
 
@@ -70,7 +77,13 @@ class Transformer(nn.Module):
         padding_id: The id that marks padding. Padding is unseen and takes up no position.
         features: The length of the vectors that the model takes in place of token ids, as
             (batch, tokens, features). `vocabulary` is then unused, and `classes` is needed.
-        bias, backend, shots, seed, noise, **slots: As for `Block`.
+        pooling: How a sequence becomes one vector, with `classes`: the "mean" of its tokens, or
+            the output at a trained "class" token that is put before them.
+        positions: Whether a trained embedding of each position is added to the tokens.
+        embedding_scale: The standard deviation with which the embeddings start.
+        placement: Choices for single layers, such as `{"layer2": {"value": "ansatz"}}`. Layers
+            are named as on the bill, from "layer1".
+        bias, norm, dropout, backend, shots, seed, noise, **slots: As for `Block`.
 
     >>> Transformer(32, scorer="hadamard", ffn="ansatz")(torch.tensor([[3, 1, 4]])).shape
     torch.Size([1, 3, 32])
@@ -92,7 +105,13 @@ class Transformer(nn.Module):
         shots: int | None = None,
         seed: int | None = None,
         noise: Noise | None = None,
-        **slots: Choice,
+        pooling: Literal["mean", "class"] = "mean",
+        norm: bool = True,
+        positions: bool = True,
+        embedding_scale: float = 0.1,
+        dropout: float = 0.0,
+        placement: Mapping[str, Mapping[str, Choice]] | None = None,
+        **slots: Choice | None,
     ) -> None:
         super().__init__()
         if features is not None and (classes is None or padding_id is not None):
@@ -101,46 +120,87 @@ class Transformer(nn.Module):
         sizes |= {"d_model": d_model, "layers": layers, "context": context}
         for name, size in (sizes | ({} if classes is None else {"classes": classes})).items():
             check_size(name, size)
+        if pooling not in ("mean", "class") or (pooling == "class" and classes is None):
+            raise ConfigError(
+                f"pooling must be 'mean', or 'class' in a model that gives one answer for a whole "
+                f"sequence. It cannot be {pooling!r} here."
+            )
         self.context, self.classes, self.padding_id = context, classes, padding_id
         runner = as_runner(backend, shots, seed, noise)
         self.tokens: nn.Embedding | nn.Linear = (
             nn.Embedding(vocabulary, d_model) if features is None else nn.Linear(features, d_model)
         )
-        self.positions = nn.Embedding(context, d_model)
-        for embedding in (self.tokens, self.positions):
-            nn.init.normal_(embedding.weight, std=0.1)
+        self.positions = nn.Embedding(context, d_model) if positions else None
+        for embedding in filter(None, (self.tokens, self.positions)):
+            nn.init.normal_(embedding.weight, std=embedding_scale)
+        self.class_token = None
+        if pooling == "class":
+            self.class_token = nn.Parameter(torch.randn(d_model) * embedding_scale)
+        self.dropout = _dropout(dropout)
         self.blocks = nn.ModuleList(
             Block(
                 d_model,
                 heads,
                 causal=classes is None,
                 bias=bias,
-                context=context,
-                backend=runner.at(f"layer{layer + 1}"),
+                context=context + (pooling == "class"),
+                backend=runner.at(layer),
                 shots=None,
                 seed=None,
                 noise=None,
-                **slots,
+                norm=norm,
+                dropout=dropout,
+                **choices,
             )
-            for layer in range(layers)
+            for layer, choices in _choices_by_layer(layers, slots, placement or {}).items()
         )
-        self.norm = nn.LayerNorm(d_model)
+        self.norm = _norm(d_model, norm)
         self.head = nn.Linear(d_model, classes or vocabulary)
 
-    def forward(self, ids: Tensor) -> Tensor:
-        """Map (batch, tokens) to (batch, tokens, vocabulary), or to (batch, classes)."""
+    def forward(self, ids: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+        """Map (batch, tokens) to (batch, tokens, vocabulary), or to (batch, classes).
+
+        True in `padding_mask`, (batch, tokens), marks padding, as `padding_id` does. What stands
+        at those places has no effect, even if it is NaN.
+        """
         self._check(ids)
-        padding = None if self.padding_id is None else ids == self.padding_id
-        x = self.tokens(ids.to(self.tokens.weight.dtype) if ids.is_floating_point() else ids)
-        if padding is None:
-            x = x + self.positions.weight[: x.shape[-2]]
-        else:
-            x = x + self.positions(((~padding).cumsum(-1) - 1).clamp(min=0))
+        padding = self._padding(ids, padding_mask)
+        x = self.dropout(self._embed(ids, padding))  # (batch, tokens, d_model)
+        if self.class_token is not None:
+            x = torch.cat([self.class_token.expand(*x.shape[:-2], 1, -1), x], -2)
+            padding = None if padding is None else nn.functional.pad(padding, (1, 0))
         for block in self.blocks:
-            x = block(x, padding)  # (batch, tokens, d_model)
-        x = self.norm(x)
-        logits: Tensor = self.head(x if self.classes is None else _mean(x, padding))
+            x = block(x, padding)
+        logits: Tensor = self.head(self._pool(self.norm(x), padding))
         return logits
+
+    def _padding(self, ids: Tensor, mask: Tensor | None) -> Tensor | None:
+        shape = ids.shape[:-1] if ids.is_floating_point() else ids.shape
+        if mask is not None and (mask.dtype != torch.bool or mask.shape != shape):
+            raise ConfigError(
+                f"padding_mask must be booleans of shape {tuple(shape)}, not {mask.dtype} of "
+                f"shape {tuple(mask.shape)}."
+            )
+        if self.padding_id is None:
+            return mask
+        return ids == self.padding_id if mask is None else mask | (ids == self.padding_id)
+
+    def _embed(self, ids: Tensor, padding: Tensor | None) -> Tensor:
+        if ids.is_floating_point():
+            ids = ids.to(self.tokens.weight.dtype)
+            ids = ids if padding is None else ids.masked_fill(padding.unsqueeze(-1), 0)
+        x: Tensor = self.tokens(ids)
+        if self.positions is None:
+            return x
+        if padding is None:
+            return x + self.positions.weight[: x.shape[-2]]
+        places: Tensor = self.positions(((~padding).cumsum(-1) - 1).clamp(min=0))
+        return x + places
+
+    def _pool(self, x: Tensor, padding: Tensor | None) -> Tensor:
+        if self.classes is None:
+            return x
+        return _mean(x, padding) if self.class_token is None else x[..., 0, :]
 
     def random_inputs(self, count: int) -> Tensor:
         """Draw inputs that fill the context and hold no padding, from torch's global generator."""
@@ -175,6 +235,28 @@ class Transformer(nn.Module):
                     f"Token ids must be from 0 to {self.tokens.num_embeddings - 1}, but these run "
                     f"from {low} to {high}. Encode the text with this model's vocabulary."
                 )
+
+
+def _choices_by_layer(
+    layers: int, slots: Mapping[str, Choice | None], placement: Mapping[str, Mapping[str, Choice]]
+) -> dict[str, dict[str, Choice | None]]:
+    names = [f"layer{layer + 1}" for layer in range(layers)]
+    for name in placement.keys() - names:
+        raise ConfigError(
+            f"placement names {name!r}, which is no layer of this model. "
+            f"{suggest(str(name), names, 'Layers')}"
+        )
+    return {name: {**slots, **placement.get(name, {})} for name in names}
+
+
+def _norm(width: int, wanted: bool) -> nn.Module:
+    return nn.LayerNorm(width) if wanted else nn.Identity()
+
+
+def _dropout(share: float) -> nn.Module:
+    if not 0 <= share < 1:
+        raise ConfigError(f"dropout must be at least 0 and below 1, not {share!r}.")
+    return nn.Dropout(share) if share else nn.Identity()
 
 
 def _mean(x: Tensor, padding: Tensor | None) -> Tensor:

@@ -8,15 +8,14 @@ from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
-from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.data import settle
 from qgt.workbench.shots import plan_shots, shared_runner
 
 
 def resolve(config: Config) -> Config:
     """Return the config with every default written out, so that later defaults cannot alter it."""
-    slots = {slot: resolve_choice(slot, getattr(config.model, slot)) for slot in COMPONENT_SLOTS}
-    return settle(config).updated({"model": slots})
+    config = settle(config)
+    return attrs.evolve(config, model=config.model.with_choices(resolve_choice))
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
