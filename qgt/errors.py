@@ -12,6 +12,7 @@ __all__ = [
     "PluginError",
     "QgtError",
     "RunError",
+    "listing",
     "suggest",
 ]
 
@@ -59,3 +60,14 @@ def suggest(word: str, known: Iterable[str], heading: str = "Known") -> str:
     near = difflib.get_close_matches(word.lower(), lowered, n=1)
     hint = f"Did you mean {lowered[near[0]]!r}? " if near else ""
     return f"{hint}{heading}: {', '.join(names) or 'none'}."
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """Return the first `most` items for a message, and how many more there are.
+
+    >>> listing(range(5), 3)
+    '0, 1, 2 and 2 more'
+    """
+    words = list(map(str, items))
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

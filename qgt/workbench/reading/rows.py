@@ -1,47 +1,16 @@
 """What every reader gives: raw inputs, their labels, and what it understood."""
 
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from qgt.errors import DataError
+from qgt.errors import DataError, listing
+from qgt.reader import Rows, fold
 
-
-@attrs.frozen(eq=False)
-class Rows:
-    """Inputs as they were read.
-
-    Attributes:
-        inputs: By `kind`: one string of running text; texts, (rows,); token ids, (ids,) or
-            (rows, tokens); floats, (rows, features) or (rows, tokens, features); or RGB bytes,
-            (rows, 32, 32, 3).
-        labels: Each row's label as it was written, if there are labels.
-        names: Where each row came from, such as its file.
-        lines: The line on which each row starts, if it is of a text file.
-        columns: The names of the features, if they have names.
-    """
-
-    kind: Literal["running text", "texts", "token ids", "features", "images"]
-    inputs: Any
-    labels: Sequence[str] | None = None
-    notes: tuple[str, ...] = ()
-    names: Sequence[str] = ()
-    lines: Sequence[int] = ()
-    columns: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def take(self, places: NDArray[np.int64]) -> "Rows":
-        """Return some of the rows."""
-        labels = None if self.labels is None else [self.labels[place] for place in places]
-        return attrs.evolve(self, inputs=self.inputs[places], labels=labels, names=(), lines=())
+__all__ = ["Rows", "fold", "listing", "read_text", "text_rows"]
 
 
 def text_rows(texts: Sequence[str], labels: Sequence[str] | None = None, **rest: Any) -> Rows:
@@ -66,20 +35,3 @@ def read_text(path: Path, encoding: str) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"Line {line} of {path}, read as {encoding}, holds a NUL. {remedy}")
     return unicodedata.normalize("NFC", text)
-
-
-def fold(name: str) -> str:
-    """Return what the spellings of one label or column name have in common.
-
-    >>> fold(" Very  GOOD. "), fold("1.0")
-    ('very good', '1')
-    """
-    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$|(\w)\.$", r"\1\2", plain)
-
-
-def listing(items: Iterable[object], most: int = 10) -> str:
-    """Return the first few items for a message."""
-    words = list(map(str, items))
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
