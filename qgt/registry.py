@@ -14,7 +14,18 @@ from qgt.errors import ConfigError, PluginError, QgtError, suggest
 
 __all__ = ["COMPONENT_SLOTS", "Entry", "Registry", "hookimpl", "installed", "register"]
 
-COMPONENT_SLOTS = ("loader", "projection", "scorer", "selector", "combiner", "ffn", "mixer")
+SLOT_DEFAULTS = {
+    "loader": "amplitude",
+    "projection": "linear",
+    "scorer": "dot",
+    "selector": "dense",
+    "combiner": "softmax",
+    "ffn": "mlp",
+    "mixer": "attention",
+}
+"""The component that fills each slot of a layer unless another is chosen."""
+
+COMPONENT_SLOTS = tuple(SLOT_DEFAULTS)
 PROJECTIONS = ("query", "key", "value", "output")
 PLACES = {slot: slot for slot in COMPONENT_SLOTS} | dict.fromkeys(PROJECTIONS, "projection")
 """Each place in a layer that a component can be chosen for, with the slot that fills it."""

@@ -38,7 +38,7 @@ def tokenize(text: str, tokenizer: Tokenizer, *, lowercase: bool = False) -> Seq
 
 @attrs.frozen
 class Scaling:
-    """The mean and spread of each feature in the training rows, and its column's name if any."""
+    """The mean and spread of each feature or target in the training rows, and any column names."""
 
     mean: tuple[float, ...]
     spread: tuple[float, ...]
@@ -57,6 +57,10 @@ class Vocabulary:
         codes: For images, the pixels of the patch that each token stands for.
         scaling: For feature vectors, which take the place of tokens.
         counts: How often each token or class is the answer in training.
+        targets: For a model that predicts numbers, their scaling. The model's outputs and the
+            examples' targets are (value - mean) / spread.
+        text_labels: Whether the labels were given as texts, so that a prediction of the class
+            "1" is that text and not the number.
     """
 
     tokens: tuple[str, ...]
@@ -67,6 +71,8 @@ class Vocabulary:
     codes: tuple[tuple[int, ...], ...] = attrs.field(default=(), repr=False)
     scaling: Scaling | None = None
     counts: tuple[int, ...] = attrs.field(default=(), eq=False, repr=False)
+    targets: Scaling | None = None
+    text_labels: bool = attrs.field(default=False, eq=False)
 
     @classmethod
     def fit(

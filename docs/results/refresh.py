@@ -13,8 +13,8 @@ import csv
 import re
 from pathlib import Path
 
-from qgt.workbench.reports.figures import error_bars
-from qgt.workbench.reports.tables import Table
+from qgt.workbench.display.figures import error_bars
+from qgt.workbench.display.tables import Table
 from qgt.workbench.statistics import difference, estimate, exponent
 
 HERE = Path(__file__).parent

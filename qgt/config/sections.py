@@ -10,7 +10,11 @@ from qgt.config.tables import FOR_ANY_BACKEND, Table, expand, merge, without_bud
 from qgt.errors import ConfigError
 from qgt.noise import Noise
 from qgt.options import structure, within
-from qgt.registry import PLACES
+from qgt.registry import PLACES, SLOT_DEFAULTS
+
+
+def _default(slot: str) -> Callable[[], Table]:
+    return lambda: {"name": SLOT_DEFAULTS[slot]}
 
 
 @attrs.frozen(kw_only=True)
@@ -27,13 +31,13 @@ class ModelConfig:
     layers: int = attrs.field(default=1, validator=within(1))
     context: int | None = attrs.field(default=None, validator=within(1))
     bias: bool = True
-    loader: Table = attrs.Factory(lambda: {"name": "amplitude"})
-    projection: Table = attrs.Factory(lambda: {"name": "linear"})
-    scorer: Table = attrs.Factory(lambda: {"name": "dot"})
-    selector: Table = attrs.Factory(lambda: {"name": "dense"})
-    combiner: Table = attrs.Factory(lambda: {"name": "softmax"})
-    ffn: Table = attrs.Factory(lambda: {"name": "mlp"})
-    mixer: Table = attrs.Factory(lambda: {"name": "attention"})
+    loader: Table = attrs.field(factory=_default("loader"))
+    projection: Table = attrs.field(factory=_default("projection"))
+    scorer: Table = attrs.field(factory=_default("scorer"))
+    selector: Table = attrs.field(factory=_default("selector"))
+    combiner: Table = attrs.field(factory=_default("combiner"))
+    ffn: Table = attrs.field(factory=_default("ffn"))
+    mixer: Table = attrs.field(factory=_default("mixer"))
     query: Table | None = None
     key: Table | None = None
     value: Table | None = None
@@ -104,9 +108,9 @@ class DataConfig:
     """
 
     source: str = "markov"
-    task: Literal["language", "classify"] | None = None
+    task: str | None = None
     text: str | int | None = None
-    label: str | int | None = None
+    label: str | int | tuple[str | int, ...] | None = None
     header: bool | None = None
     encoding: str = "utf-8"
     tokenizer: Literal["char", "word", "bpe"] | None = None

@@ -12,22 +12,12 @@ from qgt.execution import Runner
 from qgt.model.encoded import Encoded, Kind, Vectors
 from qgt.model.readout import read
 from qgt.options import Choice, split_choice, structure
-from qgt.registry import PLACES, installed
+from qgt.registry import PLACES, SLOT_DEFAULTS, installed
 
 if TYPE_CHECKING:
     from qgt.model.slots import Loader
 
 Family = Literal["classical", "pqc", "qla"]
-
-DEFAULTS = {
-    "loader": "amplitude",
-    "projection": "linear",
-    "scorer": "dot",
-    "selector": "dense",
-    "combiner": "softmax",
-    "ffn": "mlp",
-    "mixer": "attention",
-}
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -75,7 +65,7 @@ class Site:
 
     def build(self, slot: str, stage: str | None = None) -> Any:
         """Return the layer's component for `slot`, billed to `stage` or else to the slot's name."""
-        choice = self.choices.get(slot, DEFAULTS[slot])
+        choice = self.choices.get(slot, SLOT_DEFAULTS[slot])
         if stage is not None and PLACES.get(stage) == slot:
             choice = self.choices.get(stage, choice)
         name, cls, options = _lookup(slot, choice)

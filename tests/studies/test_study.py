@@ -14,11 +14,12 @@ import pytest
 from qgt import Bill
 from qgt.config import read_config
 from qgt.errors import QgtError
+from qgt.model import resolve_choice
 from qgt.workbench.reports.attention import model_maps
 from qgt.workbench.studies.definition import read_study
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
-from qgt.workbench.studies.store import claim, open_study
+from qgt.workbench.studies.store import claim, open_study, recognize
 from qgt.workbench.studies.summary import Grid, caveats
 from qgt.workbench.studies.trials import plan_trials
 
@@ -230,6 +231,27 @@ def test_other_folders_are_left_alone(unbroken, tmp_path):
         run_study(read_study(write(tmp_path)), tmp_path)
     with pytest.raises(QgtError, match="holds another study"):
         run_study(read_study(write(tmp_path, 'title = "other"')), unbroken)
+
+
+def test_repeating_a_study_of_format_1_runs_nothing_that_worked(tmp_path):
+    out = Path(shutil.copytree(Path(__file__).parent / "study-format-1", tmp_path / "out"))
+    before = {path: path.read_bytes() for path in done(out)}
+    text = """
+        title = "sample"
+        seeds = [1, 2]
+        base.train.steps = 3
+        base.data.options = { valid = 5, test = 5 }
+        base.model.ffn.entanglement = "%s"
+        grid.model.heads = [2]
+    """
+    default = read_config().model.with_choices(resolve_choice).ffn["entanglement"]
+    study = read_study(write(tmp_path, text % default))
+    planned = plan_trials(study, {})[0]
+    assert not {trial.id for trial in planned} & {path.stem for path in before}
+    assert len(run_study(study, out).rows) == 2
+    assert {path: path.read_bytes() for path in done(out)} == before
+    other = plan_trials(study, {"train": {"lr": 0.5}})[0]
+    assert recognize(out, other) == other
 
 
 def test_a_study_of_format_1_opens_whole():

@@ -10,9 +10,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from qgt.workbench.reports.figures import error_bars
-from qgt.workbench.reports.page import Heading, write_report
-from qgt.workbench.reports.tables import Table
+from qgt.workbench.display.figures import error_bars
+from qgt.workbench.display.page import Heading, write_report
+from qgt.workbench.display.tables import Table
 from qgt.workbench.statistics import Estimate
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "50%_a", r"$\frac{$", "_x", "[a](b) | *c* &amp;"]

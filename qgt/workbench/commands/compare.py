@@ -43,7 +43,7 @@ def compare(
     from qgt.workbench.comparison.rivals import comparison, opponent
     from qgt.workbench.comparison.verdict import Judgement
     from qgt.workbench.data import load_splits
-    from qgt.workbench.reports.page import WATTS, write_report
+    from qgt.workbench.display.page import WATTS, write_report
     from qgt.workbench.studies.running import run_study
 
     other = None if against is None else opponent(against, config, overrides)

@@ -24,8 +24,8 @@ def report(
 ) -> None:
     """Write report.html, and its tables as CSV, Markdown and LaTeX."""
     from qgt.workbench.comparison.verdict import Judgement
+    from qgt.workbench.display.page import WATTS, write_report
     from qgt.workbench.folders import CHECKPOINT, MANIFEST
-    from qgt.workbench.reports.page import WATTS, write_report
     from qgt.workbench.reports.run_report import run_blocks
     from qgt.workbench.studies.store import PLAN, open_study
     from qgt.workbench.studies.summary import study_blocks

@@ -24,8 +24,8 @@ def study(
     as_json: flags.Json = False,
 ) -> None:
     """Run a grid of configs and seeds. Run it again to do only what is missing."""
-    from qgt.workbench.reports.page import WATTS, write_report
-    from qgt.workbench.reports.tables import Table
+    from qgt.workbench.display.page import WATTS, write_report
+    from qgt.workbench.display.tables import Table
     from qgt.workbench.studies import summary
     from qgt.workbench.studies.definition import read_study
     from qgt.workbench.studies.running import run_study

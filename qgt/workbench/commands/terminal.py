@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,25 +16,21 @@ from rich.table import Table
 from rich.text import Text
 
 from qgt.errors import QgtError
+from qgt.workbench.display.text import printable
 from qgt.workbench.monitor import Monitor
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STDERR = Console(stderr=True, soft_wrap=True)
-
-
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str, style: str = "") -> None:
     """Write a message to stderr, above the progress bar if there is one."""
-    _STDERR.print(Text(_printable(message), style))
+    _STDERR.print(Text(printable(message), style))
 
 
 def show(text: str) -> None:
     """Write text to stdout, with escapes for control characters and what it cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
-    print(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def show_json(value: Any) -> None:
@@ -48,9 +43,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
         side: JustifyMethod = "right" if numbers and index else "left"
-        table.add_column(Text(_printable(title)), justify=side, overflow="fold")
+        table.add_column(Text(printable(title)), justify=side, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     Console().print(table)
 
 

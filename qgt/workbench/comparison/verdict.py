@@ -6,10 +6,10 @@ from typing import Any
 
 from qgt.errors import RunError
 from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OTHER, OWN, TWIN
+from qgt.workbench.display.figures import error_bars
+from qgt.workbench.display.page import Block, Heading
+from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.reports.attention import model_maps
-from qgt.workbench.reports.figures import error_bars
-from qgt.workbench.reports.page import Block, Heading
-from qgt.workbench.reports.tables import Cell, Table
 from qgt.workbench.statistics import Difference, difference, estimate
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.summary import caveats, closing_blocks

@@ -6,7 +6,7 @@ from matplotlib.patches import FancyBboxPatch
 
 from qgt.circuit import Circuit, Operation
 from qgt.circuit.drawing import columns, parameters_text
-from qgt.workbench.reports.images import render
+from qgt.workbench.display.images import render
 
 _ROW = 46.0  # The length of a row before the circuit is folded, in distances between wires.
 _INCHES = 0.36

@@ -8,7 +8,7 @@ import torch
 
 from qgt.model import Combiner
 from qgt.workbench.data import load_splits
-from qgt.workbench.reports.figures import Picture, heat_maps
+from qgt.workbench.display.figures import Picture, heat_maps
 from qgt.workbench.runs import Run
 
 Map = dict[str, Any]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qgt.dataset import Score
-from qgt.workbench.reports.images import render, tidy
+from qgt.workbench.display.images import render, tidy
 from qgt.workbench.training.loop import History
 
 _MOST_NAMED = 10

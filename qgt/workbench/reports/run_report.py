@@ -7,11 +7,11 @@ from typing import Any
 
 from qgt.errors import DataError
 from qgt.registry import COMPONENT_SLOTS
+from qgt.workbench.display.figures import Picture
+from qgt.workbench.display.page import Block, Heading, provenance
+from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.folders import reading
 from qgt.workbench.reports.attention import head_maps
-from qgt.workbench.reports.figures import Picture
-from qgt.workbench.reports.page import Block, Heading, provenance
-from qgt.workbench.reports.tables import Cell, Table
 from qgt.workbench.runs import Run, open_run, read_manifest
 from qgt.workbench.training.gradients import warning
 

@@ -33,6 +33,7 @@ def run_study(
         raise ConfigError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     trials, notes = plan_trials(study, overrides or {})
     with store.claim(folder, study.title):
+        trials = store.recognize(folder, trials)
         if dropped := store.dropped(folder, trials):
             monitor.note(
                 f"{dropped} finished runs in {folder} had other settings, and leave its tables. "

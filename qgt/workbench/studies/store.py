@@ -88,6 +88,26 @@ def save_plan(
     (folder / "runs").mkdir(exist_ok=True)
 
 
+def recognize(folder: Path, trials: Sequence[Trial]) -> list[Trial]:
+    """Return the trials, each under the name of a stored run that means the same, if any."""
+    stored = {path.stem: path for path in sorted(folder.glob("runs/*.json"))}
+    planned, names = {trial.id for trial in trials}, {}
+    if planned <= stored.keys():
+        return list(trials)
+    for name in (name for name in stored if name not in planned):
+        with reading(stored[name], "delete it to repeat that run") as path:
+            record = json.loads(path.read_bytes())
+            if not record.get("error"):
+                earlier = Trial(**{k: record[k] for k in attrs.fields_dict(Trial) if k in record})
+                names[earlier.meaning()] = name
+    return [
+        attrs.evolve(trial, stored_as=names.get(trial.meaning()))
+        if names and trial.id not in stored
+        else trial
+        for trial in trials
+    ]
+
+
 def dropped(folder: Path, trials: Sequence[Trial]) -> int:
     """Return how many finished runs of the folder's plan are not among these trials."""
     earlier = _plan(folder).get("runs", []) if (folder / PLAN).exists() else []
@@ -96,7 +116,7 @@ def dropped(folder: Path, trials: Sequence[Trial]) -> int:
 
 def save_outcome(folder: Path, trial: Trial, outcome: dict[str, Any]) -> None:
     """Write one run, whole or not at all."""
-    planned = attrs.asdict(trial, filter=attrs.filters.exclude("pictured"))
+    planned = attrs.asdict(trial, filter=attrs.filters.exclude("pictured", "stored_as"))
     record = {"format": FORMAT, **planned, **outcome}
     write(folder / "runs", {f"{trial.id}.json": json.dumps(record, default=str).encode()})
 

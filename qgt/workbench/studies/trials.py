@@ -10,10 +10,11 @@ from typing import Any
 
 import attrs
 
-from qgt.config import read_config
+from qgt.config import Config, read_config
 from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
 from qgt.errors import ConfigError, LimitError, QgtError, suggest
+from qgt.model import resolve_choice
 from qgt.registry import installed
 from qgt.workbench.studies.definition import Part, Study, dotted
 from qgt.workbench.studies.measures import make_measure
@@ -32,6 +33,7 @@ class Trial:
         files: A digest of each data file or folder that it reads, by path.
         error: Why its config is invalid, if it is.
         pictured: Whether to keep its attention map, as for the first seed of each point.
+        stored_as: The name under which an earlier release stored the same run.
     """
 
     part: str
@@ -43,11 +45,28 @@ class Trial:
     files: dict[str, str] = attrs.Factory(dict)
     error: str | None = None
     pictured: bool = False
+    stored_as: str | None = None
 
     @property
     def id(self) -> str:
-        """A name that changes with all that decides the result, but not if the data moves."""
-        decisive = replace_texts([self.measure, self.options, self.config], self.files)
+        """The name of its stored outcome. It does not change if the data moves."""
+        return self.stored_as or self._digest(self.config)
+
+    def meaning(self) -> str:
+        """Return a hash of all that decides the result, with today's defaults filled in.
+
+        Unlike `id`, it is the same for a trial that an earlier release planned, which knew fewer
+        config keys and component options.
+        """
+        try:
+            config = Config().updated(self.config)
+            model = config.model.with_choices(resolve_choice)
+        except QgtError:
+            return self.id
+        return self._digest(attrs.evolve(config, model=model).as_dict())
+
+    def _digest(self, config: Table) -> str:
+        decisive = replace_texts([self.measure, self.options, config], self.files)
         text = json.dumps([self.part, self.point, self.seed, decisive], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import attrs
 
+from qgt.workbench.display.figures import Picture
+from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.folders import REPORT, remove_report
-from qgt.workbench.reports.figures import Picture
-from qgt.workbench.reports.tables import Cell, Table
 
 WATTS = 15.0
 """What one busy core is taken to draw, unless the user states another figure."""
@@ -68,7 +68,7 @@ def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>{html.escape(title)}</title>\n<style>{_STYLE}</style>",
         f"<h1>{html.escape(title)}</h1>",
-        *map(_element, blocks),
+        *map(html_element, blocks),
         "</html>\n",
     ]
     (folder / REPORT).write_text("\n".join(lines), "utf-8", "replace")
@@ -93,7 +93,8 @@ def provenance(
     return [Heading("Versions, hardware and energy"), Table("Environment", ["Item", "Value"], rows)]
 
 
-def _element(block: Block) -> str:
+def html_element(block: Block) -> str:
+    """Return a block as HTML, in which its text stays text."""
     if isinstance(block, Heading):
         return f"<h2>{html.escape(block.text)}</h2>"
     if isinstance(block, Table):

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from qgt.workbench.reports.images import render, tidy
+from qgt.workbench.display.images import render, tidy
 from qgt.workbench.statistics import Estimate, number
 
 Series = Mapping[str, Mapping[str | float, Estimate]]

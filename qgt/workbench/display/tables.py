@@ -1,14 +1,18 @@
-"""A table in four formats. In each of them, whatever a cell holds stays text."""
+"""A table in several formats. In each of them, whatever a cell holds stays text."""
 
 import csv
 import html
 import io
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
 from qgt.workbench.statistics import Estimate, number
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Cell = str | float | Estimate | None
 
@@ -38,20 +42,27 @@ class Table:
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-        wide = [any(isinstance(cell, Estimate) for cell in column) for column in self._columns()]
-        header = [
-            name + suffix
-            for name, triple in zip(self.header, wide, strict=True)
-            for suffix in (("", " low", " high") if triple else ("",))
-        ]
-        rows = [
-            [part for cell, triple in zip(row, wide, strict=True) for part in _parts(cell, triple)]
-            for row in self.rows
-        ]
+        header, rows = self._exact()
         text = io.StringIO()
         lines: list[Sequence[Cell]] = [header, *rows]
         csv.writer(text).writerows(map(_inert, line) for line in lines)
         return text.getvalue()
+
+    def frame(self) -> "pd.DataFrame":
+        """Return a DataFrame with exact numbers, and three columns for an estimate."""
+        import pandas as pd
+
+        header, rows = self._exact()
+        return pd.DataFrame(rows, columns=header)
+
+    def plain(self) -> str:
+        """Return the title and aligned columns, as plain text."""
+        lines = self._lines()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        sides = [str.rjust if right else str.ljust for right in self._numeric()]
+        rows = (zip(sides, row, widths, strict=True) for row in lines)
+        aligned = ("  ".join(side(cell, width) for side, cell, width in row) for row in rows)
+        return "\n".join([self.title, *map(str.rstrip, aligned)])
 
     def markdown(self) -> str:
         """Return a pipe table."""
@@ -84,6 +95,19 @@ class Table:
     def texts(self, *, intervals: bool = True) -> list[list[str]]:
         """Return the rows as they are shown."""
         return [[_text(cell, intervals) for cell in row] for row in self.rows]
+
+    def _exact(self) -> tuple[list[str], list[list[Cell]]]:
+        wide = [any(isinstance(cell, Estimate) for cell in column) for column in self._columns()]
+        header = [
+            name + suffix
+            for name, triple in zip(self.header, wide, strict=True)
+            for suffix in (("", " low", " high") if triple else ("",))
+        ]
+        rows = [
+            [part for cell, triple in zip(row, wide, strict=True) for part in _parts(cell, triple)]
+            for row in self.rows
+        ]
+        return header, rows
 
     def _lines(self) -> list[list[str]]:
         lines = [self.header, *self.texts()]

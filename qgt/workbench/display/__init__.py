@@ -1,0 +1,1 @@
+"""What results are shown with: tables, figures, pages, and the base class of a result."""
