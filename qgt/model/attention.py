@@ -16,6 +16,7 @@ from qgt.model.packing import project
 from qgt.model.readout import read
 from qgt.noise import Noise
 from qgt.options import Choice
+from qgt.registry import SLOT_DEFAULTS
 
 
 class Attention(nn.Module):
@@ -47,11 +48,11 @@ class Attention(nn.Module):
         bias: bool = True,
         coherent_heads: bool = False,
         output_projection: bool = True,
-        loader: Choice = "amplitude",
-        projection: Choice = "linear",
-        scorer: Choice = "dot",
-        selector: Choice = "dense",
-        combiner: Choice = "softmax",
+        loader: Choice = SLOT_DEFAULTS["loader"],
+        projection: Choice = SLOT_DEFAULTS["projection"],
+        scorer: Choice = SLOT_DEFAULTS["scorer"],
+        selector: Choice = SLOT_DEFAULTS["selector"],
+        combiner: Choice = SLOT_DEFAULTS["combiner"],
         query: Choice | None = None,
         key: Choice | None = None,
         value: Choice | None = None,

@@ -14,6 +14,7 @@ from qgt.model.component import Component, Site
 from qgt.model.scores import Scores
 from qgt.noise import Noise
 from qgt.options import Choice
+from qgt.registry import SLOT_DEFAULTS
 
 _HIDDEN = 5000  # An entry this far below its row's highest, such as -1e4 or -1e9, is a mask too.
 
@@ -28,10 +29,10 @@ def attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-    loader: Choice = "amplitude",
-    scorer: Choice | Component = "dot",
-    selector: Choice | Component = "dense",
-    combiner: Choice | Component = "softmax",
+    loader: Choice = SLOT_DEFAULTS["loader"],
+    scorer: Choice | Component = SLOT_DEFAULTS["scorer"],
+    selector: Choice | Component = SLOT_DEFAULTS["selector"],
+    combiner: Choice | Component = SLOT_DEFAULTS["combiner"],
     backend: Choice | Backend | Runner = "native",
     shots: int | None = None,
     seed: int | None = None,
