@@ -131,6 +131,11 @@ def _exactly(value: Any, kind: Any) -> Any:
 
 def _first_arm(value: Any, kind: Any) -> Any:
     for arm in get_args(kind):
+        if attrs.has(arm):
+            if isinstance(value, arm):
+                return value
+            if not isinstance(value, Mapping):
+                continue
         try:
             return _CONVERTER.structure(value, arm)
         except _MISMATCH:

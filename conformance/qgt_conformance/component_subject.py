@@ -107,4 +107,5 @@ def trainable(probe: Probe) -> dict[str, Tensor]:
 
 def expect_same(got: Tensor, want: Tensor, what: str) -> None:
     """Expect two float64 results of a component to agree."""
-    expect_close(got, want, what, TOLERANCE * max(1.0, float(want.detach().abs().max())))
+    largest = float(want.detach().abs().max()) if want.numel() else 0.0
+    expect_close(got, want, what, TOLERANCE * max(1.0, largest))

@@ -11,17 +11,21 @@ _BUILT_IN = {
         "angle": "loaders.angle:AngleLoader",
         "hybrid": "loaders.hybrid:HybridLoader",
         "identity": "loaders.identity:IdentityLoader",
+        "unary": "loaders.unary:UnaryLoader",
     },
     "projection": {
         "ansatz": "projections.ansatz:AnsatzProjection",
         "block": "projections.block:BlockProjection",
+        "circuit": "projections.circuit:CircuitProjection",
         "linear": "projections.linear:LinearProjection",
+        "orthogonal": "projections.orthogonal:OrthogonalProjection",
     },
     "scorer": {
         "dot": "scorers.dot:DotScorer",
         "fidelity": "scorers.fidelity:FidelityScorer",
         "gaussian": "scorers.gaussian:GaussianScorer",
         "hadamard": "scorers.hadamard:HadamardScorer",
+        "orthogonal": "scorers.orthogonal:OrthogonalScorer",
         "qae": "scorers.qae:QAEScorer",
     },
     "selector": {
@@ -37,6 +41,7 @@ _BUILT_IN = {
     },
     "ffn": {
         "ansatz": "ffns.ansatz:AnsatzFFN",
+        "circuit": "ffns.circuit:CircuitFFN",
         "mlp": "ffns.mlp:MLP",
         "qsvt": "ffns.qsvt:QSVTFFN",
     },

@@ -1,4 +1,4 @@
-"""The model sizes of the paper's section 11.2, the twin of the smallest, and two rival models."""
+"""The sizes of the paper's section 11.2, the twin of the smallest, and other papers' models."""
 
 from typing import Any
 
@@ -34,6 +34,21 @@ _QSANN = {
     "mixer": {"name": "attention", "output_projection": False},
     "ffn": {"name": "mlp", "hidden": 4},
 }
+_QSANN_PAPER = {
+    "projection": {"name": "ansatz", "layers": 1, "gates": ["RX", "RY"]},
+    "feed_forward": False,
+    "norm": False,
+    "positions": False,
+    "embedding_scale": 0.01,
+}
+_QVIT = {
+    "d_model": 16,
+    "heads": 4,
+    "layers": 1,
+    "loader": "unary",
+    "scorer": "orthogonal",
+    "ffn": {"name": "mlp", "hidden": 32},
+}
 _QUIXER = {"d_model": 32, "layers": 1, "mixer": "quixer", "ffn": {"name": "mlp", "hidden": 32}}
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -43,5 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "qla": {"model": _TINY | _QLA},
     "classical": {"model": _TINY | _TWIN},
     "qsann": {"model": _QSANN},
+    "qsann-paper": {"model": _QSANN | _QSANN_PAPER},
+    "qvit": {"model": _QVIT},
     "quixer": {"model": _QUIXER},
 }

@@ -45,6 +45,7 @@ class ModelConfig:
     placement: Table | None = attrs.field(default=None)
     pooling: Literal["mean", "class"] = "mean"
     norm: bool = True
+    feed_forward: bool = True
     positions: bool = True
     embedding_scale: float = attrs.field(default=0.1, validator=within(0))
     dropout: float = attrs.field(default=0.0, validator=within(0, 0.99))

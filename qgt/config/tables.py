@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from qgt.registry import PLACES
 
 Table = dict[str, Any]
@@ -28,8 +30,18 @@ def expand(table: Mapping[str, Any], prefix: str = "") -> Table:
         if isinstance(value, Mapping):
             copy[key] = expand(value, f"{where}.")
         else:
-            copy[key] = {"name": value} if _is_choice(where) and value is not None else value
+            copy[key] = {"name": value} if _is_choice(where) and value is not None else _data(value)
     return copy
+
+
+def _data(value: Any) -> Any:
+    """Return a circuit as its JSON, which a config can store, and any other value as it is."""
+    if not attrs.has(type(value)):
+        return value
+    # Imported here, or reading any config would load torch.
+    from qgt.circuit import Circuit, to_json
+
+    return to_json(value) if isinstance(value, Circuit) else value
 
 
 def merge(base: Table, layer: Table, prefix: str = "", *, drop: bool = True) -> Table:

@@ -93,6 +93,9 @@ class Component(nn.Module):
         twin_options: Options that give its twin the same size, beyond those of the same name.
         takes: The kinds of `Encoded` that `load` may give it; none if it never calls `load`.
         circuit_parameters: The names of its parameters that are angles of a circuit.
+        circuit_layers: For those of them whose last axis runs through the layers of a circuit, in
+            equal parts, the number of layers. `train.layerwise_steps` trains them in turn.
+        hints: Advice on its settings, which is shown before training.
         Options: An attrs class of its options. `options` holds their values.
         emulates: Whether it draws from a closed form in place of running its circuits.
         example: Options that keep its circuits small, for the conformance suite.
@@ -108,6 +111,8 @@ class Component(nn.Module):
     twin_options: Mapping[str, Any] = {}
     takes: ClassVar[tuple[Kind, ...]] = ()
     circuit_parameters: ClassVar[tuple[str, ...]] = ()
+    circuit_layers: Mapping[str, int] = {}
+    hints: tuple[str, ...] = ()
     Options: ClassVar[Any] = _NoOptions
     example: ClassVar[Mapping[str, Any]] = {}
     equals_twin: bool = False

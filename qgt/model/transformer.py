@@ -19,8 +19,9 @@ class Block(nn.Module):
     """A pre-norm block: a token mixer and a feed-forward step, each on the residual stream.
 
     It takes the arguments of `Attention`, the slots `mixer` and `ffn`, and as `context` the most
-    tokens in a sequence, for mixers that need to know. Without `norm` it has no layer norms. In
-    training, the share `dropout` of the entries that each step adds to the stream is dropped.
+    tokens in a sequence, for mixers that need to know. Without `norm` it has no layer norms, and
+    without `feed_forward` it is its mixer alone. In training, the share `dropout` of the entries
+    that each step adds to the stream is dropped.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Block(nn.Module):
         seed: int | None = None,
         noise: Noise | None = None,
         norm: bool = True,
+        feed_forward: bool = True,
         dropout: float = 0.0,
         **slots: Choice | None,
     ) -> None:
@@ -50,7 +52,8 @@ class Block(nn.Module):
             choices={place: choice for place, choice in slots.items() if choice is not None},
         )
         self.mixer_norm, self.mixer = _norm(width, norm), self.site.build("mixer")
-        self.ffn_norm, self.ffn = _norm(width, norm), self.site.build("ffn")
+        self.ffn_norm = _norm(width, norm and feed_forward)
+        self.ffn = self.site.build("ffn") if feed_forward else None
         self.dropout = _dropout(dropout)
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
@@ -61,7 +64,8 @@ class Block(nn.Module):
         shape = x.shape
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
         x = x + self.dropout(self.mixer(self.mixer_norm(x), padding_mask))
-        x = x + self.dropout(transform(self.ffn, self.ffn_norm(x), padding_mask))
+        if self.ffn is not None:
+            x = x + self.dropout(transform(self.ffn, self.ffn_norm(x), padding_mask))
         y: Tensor = x if x.shape == shape else x.reshape(shape)
         return y
 
@@ -83,7 +87,7 @@ class Transformer(nn.Module):
         embedding_scale: The standard deviation with which the embeddings start.
         placement: Choices for single layers, such as `{"layer2": {"value": "ansatz"}}`. Layers
             are named as on the bill, from "layer1".
-        bias, norm, dropout, backend, shots, seed, noise, **slots: As for `Block`.
+        bias, norm, feed_forward, dropout, backend, shots, seed, noise, **slots: As for `Block`.
 
     >>> Transformer(32, scorer="hadamard", ffn="ansatz")(torch.tensor([[3, 1, 4]])).shape
     torch.Size([1, 3, 32])
@@ -107,6 +111,7 @@ class Transformer(nn.Module):
         noise: Noise | None = None,
         pooling: Literal["mean", "class"] = "mean",
         norm: bool = True,
+        feed_forward: bool = True,
         positions: bool = True,
         embedding_scale: float = 0.1,
         dropout: float = 0.0,
@@ -149,6 +154,7 @@ class Transformer(nn.Module):
                 seed=None,
                 noise=None,
                 norm=norm,
+                feed_forward=feed_forward,
                 dropout=dropout,
                 **choices,
             )

@@ -30,6 +30,7 @@ class MixtureCombiner(Combiner):
 
     def __init__(self, site: Site, options: HeadAnsatz) -> None:
         super().__init__(site, options)
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.head_angles(self, site.head_width)
 
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Tensor:

@@ -18,7 +18,8 @@ class AnsatzFFN(FFN):
     """Linear, angle loading on `qubits` qubits, a layered circuit, Pauli features, Linear.
 
     There is one feature a qubit unless `features` says otherwise. `readout` "mixed" cycles
-    through Z, X and Y; a letter measures every qubit in that basis.
+    through Z, X and Y; a letter measures every qubit in that basis. With `reupload`, the inputs are
+    loaded again before every layer, which gives the features higher frequencies.
     """
 
     family = "pqc"
@@ -30,15 +31,18 @@ class AnsatzFFN(FFN):
         qubits: int = attrs.field(default=4, validator=within(1))
         readout: Literal["mixed", "X", "Y", "Z"] = "mixed"
         features: int | None = attrs.field(default=None, validator=within(1))
+        reupload: bool = False
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
         qubits = options.qubits
-        layers = options.operations(range(qubits), map(Weight, range(options.size(qubits))))
-        self.circuit = angle_loading(qubits, qubits).then(*layers)
+        loading, angles = angle_loading(qubits, qubits), map(Weight, range(options.size(qubits)))
+        between = loading.operations if options.reupload else ()
+        self.circuit = loading.then(*options.operations(range(qubits), angles, between))
         self.measurement = Expectations(_words(options))
         self.twin_options = {"hidden": qubits}
         self.first = nn.Linear(site.width, qubits)
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.new_angles(qubits)
         self.second = nn.Linear(len(self.measurement.paulis), site.width)
 

@@ -59,6 +59,7 @@ class QuixerMixer(Mixer):
         self.polynomial = nn.Parameter(0.1 * torch.randn(options.degree, 2))
         with torch.no_grad():
             self.polynomial[-1, 0] += math.pi / 2  # The two parts start with equal shares.
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.new_angles(options.qubits)
         self.second = nn.Linear(3 * options.qubits, site.width, bias=site.bias)
 

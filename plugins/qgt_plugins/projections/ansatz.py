@@ -27,6 +27,7 @@ class AnsatzProjection(Projection):
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.head_angles(self, site.width)
         if options.features:
             weight = torch.randn(site.heads, options.features, site.head_width)

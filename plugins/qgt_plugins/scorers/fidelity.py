@@ -2,11 +2,13 @@
 
 import functools
 
+import attrs
 import torch
 from torch import Tensor, nn
 
 from qgt import Circuit, Encoded, Probabilities
 from qgt.model import Scorer, Scores, Site, Vectors
+from qgt.options import within
 from qgt_plugins.subroutines.head_ansatz import HeadAnsatz
 
 
@@ -14,20 +16,25 @@ class FidelityScorer(Scorer):
     """gain x |<k|U|q>|^2, with a trainable circuit U and a trainable gain for each head.
 
     One circuit a pair prepares q, applies U and undoes k; the fidelity is the chance of reading
-    all zeros. Vectors keep their norms, and their kernel is divided by the head's width.
+    all zeros. Vectors keep their norms, and their kernel is divided by the head's width. The
+    gain starts at `gain`, or else at 1.
     """
 
     family = "pqc"
     twin = "dot"
     takes = ("vector", "features")
     circuit_parameters = ("angles",)
-    Options = HeadAnsatz
-    options: HeadAnsatz
 
-    def __init__(self, site: Site, options: HeadAnsatz) -> None:
+    @attrs.frozen(kw_only=True)
+    class Options(HeadAnsatz):
+        gain: float | None = attrs.field(default=None, validator=within(0, exclusive=True))
+
+    def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.head_angles(self, site.head_width)
-        self.gain = nn.Parameter(torch.ones(site.heads, 1, 1))
+        self.gain = nn.Parameter(torch.full((site.heads, 1, 1), options.gain or 1.0))
+        self.twin_options = {"gain": 1.0} if options.gain else {}
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:
         q, k = self.load(q).unsqueeze(-2), self.load(k).unsqueeze(-3)  # (..., queries, keys)

@@ -3,8 +3,9 @@
 import attrs
 from torch import Tensor
 
-from qgt.model import Encoded, Scorer, Scores, Vectors
+from qgt.model import Encoded, Scorer, Scores, Site, Vectors
 from qgt.options import within
+from qgt_plugins.subroutines.gain import Gain, gained, new_gain
 
 
 class GaussianScorer(Scorer):
@@ -15,13 +16,17 @@ class GaussianScorer(Scorer):
     """
 
     @attrs.frozen
-    class Options:
+    class Options(Gain):
         features: int | None = attrs.field(default=None, validator=within(1))
+
+    def __init__(self, site: Site, options: Options) -> None:
+        super().__init__(site, options)
+        self.gain = new_gain(self, options.gain)
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:
         q, k = self._features(q), self._features(k)
         squares = q.square().sum(-1).unsqueeze(-1) + k.square().sum(-1).unsqueeze(-2)
-        return Scores.of((2 * q @ k.mT - squares) * q.shape[-1] ** -0.5)
+        return Scores.of(gained((2 * q @ k.mT - squares) * q.shape[-1] ** -0.5, self.gain))
 
     def _features(self, x: Vectors) -> Tensor:
         count = min(self.options.features or x.shape[-1], x.shape[-1])

@@ -9,6 +9,7 @@ from torch import Tensor
 from qgt import Encoded, Expectations
 from qgt.model import Scorer, Scores, Site, Vectors, pauli_word
 from qgt.options import within
+from qgt_plugins.subroutines.gain import Gain, new_gain
 from qgt_plugins.subroutines.hadamard_test import hadamard_test, hoeffding_shots
 
 
@@ -22,6 +23,7 @@ class HadamardScorer(Scorer):
         part: Which part of the overlap. The imaginary part of real vectors is zero.
         epsilon: If set, this stage draws the shots that put each <Z> within it, with a chance of
             1 - `delta`, whatever the layer's shots are.
+        gain: If set, each head's scores are multiplied by a trained factor that starts there.
     """
 
     family = "qla"
@@ -29,7 +31,7 @@ class HadamardScorer(Scorer):
     takes = ("vector", "features")
 
     @attrs.frozen
-    class Options:
+    class Options(Gain):
         part: Literal["real", "imaginary"] = "real"
         epsilon: float | None = attrs.field(default=None, validator=within(1e-7, 1))
         delta: float = attrs.field(default=0.05, validator=within(0, 1, exclusive=True))
@@ -40,11 +42,13 @@ class HadamardScorer(Scorer):
             site = attrs.evolve(site, runner=runner)
         super().__init__(site, options)
         self.stochastic = options.epsilon is not None
-        self.equals_twin = options.part == "real" and not self.stochastic
+        self.equals_twin = options.part == "real" and not (self.stochastic or options.gain)
+        self.gain = new_gain(self, options.gain)
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:
         q, k = self.load(q), self.load(k)
-        factor, real = q.width**-0.5, self.options.part == "real"
+        factor = q.width**-0.5 * (1 if self.gain is None else self.gain)
+        real = self.options.part == "real"
         test = hadamard_test(q.unsqueeze(-2), k.unsqueeze(-3), imaginary=not real)
         test = attrs.evolve(test, scale=test.scale * factor)  # (batch, heads, queries, keys)
         ancilla = pauli_word(test.circuit.qubits, {test.data[0]: "Z"})

@@ -12,6 +12,7 @@ from qgt.model import Scorer, Scores, Site, Vectors
 from qgt.options import within
 from qgt_plugins.scorers.hadamard import HadamardScorer
 from qgt_plugins.subroutines.amplitude_estimation import amplitude_estimation, estimates
+from qgt_plugins.subroutines.gain import Gain
 
 
 class QAEScorer(Scorer):
@@ -24,17 +25,17 @@ class QAEScorer(Scorer):
 
     family = "qla"
     twin = "dot"
-    equals_twin = True
     takes = ("vector", "features")
     example: ClassVar[Mapping[str, Any]] = {"bits": 2}
 
     @attrs.frozen
-    class Options:
+    class Options(Gain):
         bits: int = attrs.field(default=3, validator=within(2, 12))
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
-        self.plain = HadamardScorer(site, HadamardScorer.Options())
+        self.plain = HadamardScorer(site, HadamardScorer.Options(gain=options.gain))
+        self.equals_twin, self.twin_options = self.plain.equals_twin, self.plain.twin_options
 
     def forward(self, q: Vectors, k: Vectors) -> Scores:
         plain, bits = self.plain(q, k), self.options.bits

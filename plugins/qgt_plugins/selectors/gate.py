@@ -34,6 +34,7 @@ class GateSelector(Selector):
         layers = options.operations(qubits, input_range(options.size(options.qubits), 1))
         self.circuit = Circuit(len(qubits), [*(ops.RY(Input(q), q) for q in qubits), *layers])
         self.slopes = nn.Parameter(torch.ones(site.heads, options.qubits))
+        self.circuit_layers = {"angles": options.layers}
         self.angles = options.new_angles(options.qubits, site.heads)
 
     def forward(self, scores: Scores, visible: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import attrs
@@ -14,47 +14,76 @@ from qgt.circuit import Operation, Parameter, ops
 from qgt.errors import ConfigError
 from qgt.options import within
 
+_FIXED = {"CX": ops.CX, "CZ": ops.CZ}
 _WIDE = 10  # From this many qubits on, a sequence of CX gates draws a warning.
 
 
 @attrs.frozen(kw_only=True)
 class Ansatz:
-    """Layers of rotations on every qubit, each followed by fixed two-qubit gates.
+    """Layers of rotations on every qubit, each followed by two-qubit gates.
 
     Attributes:
         layers: How many layers.
         gates: The rotations on each qubit in a layer, in order.
         entanglement: Which pairs are joined: a ring, a chain, a brick wall (the even pairs of
             neighbours, then the odd ones), all, or none.
-        entangler: The gate on each pair.
+        entangler: The gate on each pair. RXX, RYY and RZZ have a trained angle each.
+        start: The first angles: "small" ones, which keep training off a barren plateau, uniformly
+            "random" ones, or zeros for an "identity". There every second layer of CX or CZ runs
+            backwards, to undo the one before it.
     """
 
     layers: int = attrs.field(default=4, validator=within(1))
     gates: tuple[Literal["RX", "RY", "RZ"], ...] = ("RY", "RZ")
     entanglement: Literal["circular", "linear", "brick", "full", "none"] = "circular"
-    entangler: Literal["CX", "CZ"] = "CX"
+    entangler: Literal["CX", "CZ", "RXX", "RYY", "RZZ"] = "CX"
+    start: Literal["small", "identity", "random"] = "small"
 
     def __attrs_post_init__(self) -> None:
         if not self.gates:
             raise ConfigError("gates must name at least one of 'RX', 'RY' and 'RZ'.")
+        fixed = self.entangler in _FIXED and self.entanglement != "none"
+        if self.start == "identity" and fixed and self.layers % 2:
+            raise ConfigError(
+                f"start 'identity' needs an even number of layers of {self.entangler}, not "
+                f"{self.layers}. Add a layer, or choose a trained entangler such as 'RZZ'."
+            )
 
     def size(self, qubits: int) -> int:
         """Return how many angles it has on that many qubits."""
-        return self.layers * qubits * len(self.gates)
+        trained = 0 if self.entangler in _FIXED else len(self._pairs(range(qubits)))
+        return self.layers * (qubits * len(self.gates) + trained)
 
     def new_angles(self, qubits: int, *batch: int) -> nn.Parameter:
-        """Return trainable angles (*batch, size), small so that training starts off the plateau."""
+        """Return trainable angles (*batch, size), as `start` says."""
         self._warn_of_plateau(qubits)
-        return nn.Parameter(torch.randn(*batch, self.size(qubits)) * math.pi / 20)
+        zeros = torch.zeros(*batch, self.size(qubits))
+        if self.start == "small":
+            return nn.Parameter(torch.randn_like(zeros) * math.pi / 20)
+        return nn.Parameter(zeros.uniform_(-math.pi, math.pi) if self.start == "random" else zeros)
 
-    def operations(self, qubits: Sequence[int], angles: Iterable[Parameter]) -> list[Operation]:
-        """Return its operations on `qubits`, taking `angles` by layer, qubit and gate."""
-        supply, join = iter(angles), ops.CX if self.entangler == "CX" else ops.CZ
-        steps = []
-        for _ in range(self.layers):
+    def operations(
+        self, qubits: Sequence[int], angles: Iterable[Parameter], between: Sequence[Operation] = ()
+    ) -> list[Operation]:
+        """Return its operations on `qubits`, with the operations `between` each two layers.
+
+        A layer takes its `angles` by qubit and gate, and then by pair.
+        """
+        supply, steps = iter(angles), list[Operation]()
+        for layer in range(self.layers):
+            steps += between if layer else ()
             steps += [Operation(gate, [q], [next(supply)]) for q in qubits for gate in self.gates]
-            steps += [join(*pair) for pair in self._pairs(qubits)]
+            steps += self._entanglers(qubits, supply, layer)
         return steps
+
+    def _entanglers(
+        self, qubits: Sequence[int], angles: Iterator[Parameter], layer: int
+    ) -> list[Operation]:
+        pairs = self._pairs(qubits)
+        if self.entangler not in _FIXED:
+            return [Operation(self.entangler, pair, [next(angles)]) for pair in pairs]
+        backwards = self.start == "identity" and layer % 2
+        return [_FIXED[self.entangler](*pair) for pair in (pairs[::-1] if backwards else pairs)]
 
     def _pairs(self, qubits: Sequence[int]) -> list[tuple[int, int]]:
         chain = list(itertools.pairwise(qubits))
