@@ -4,6 +4,7 @@ import qgt
 
 _BUILT_IN = {
     "native": "native:NativeBackend",
+    "mps": "mps:MpsBackend",
     "pennylane": "pennylane:PennyLaneBackend",
     "qiskit": "qiskit:QiskitBackend",
     "braket": "braket:BraketBackend",
