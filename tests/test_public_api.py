@@ -25,6 +25,7 @@ PUBLIC = """
     qgt.circuit qgt.circuit.ops qgt.execution qgt.model qgt.config qgt.dataset qgt.errors
     qgt.options qgt.registry qgt.huggingface qgt.workbench qgt qgt_conformance
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
+    qgt_backends.mps
     qgt_backends.qiskit qgt_plugins.subroutines.polynomials qgt_plugins.subroutines.search
 """.split()  # noqa: SIM905
 
