@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qgt.circuit import Circuit, Input, Operation, Parameter, Weight
+from qgt.circuit import Circuit, Expression, Input, Operation, Parameter, Weight
 from qgt.execution import Expectations, Measurement, Statevector
 
 Array = NDArray[Any]
@@ -19,6 +19,12 @@ _PAULIS: dict[str, Array] = {
     "X": np.array([[0, 1], [1, 0]]),
     "Y": np.array([[0, -1j], [1j, 0]]),
     "Z": np.diag([1, -1]),
+}
+_FUNCTIONS: dict[str, Any] = {  # Those of an Expression that NumPy has under no such name.
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
 }
 _FIXED: dict[str, Array] = _PAULIS | {
     "H": (_PAULIS["X"] + _PAULIS["Z"]) / np.sqrt(2),
@@ -86,6 +92,9 @@ def _evolve(
     circuit: Circuit, inputs: Sequence[ArrayLike], weights: ArrayLike, columns: int
 ) -> Array:
     def value(parameter: Parameter) -> float:
+        if isinstance(parameter, Expression):
+            function = _FUNCTIONS.get(parameter.function) or getattr(np, parameter.function)
+            return parameter.scale * float(function(*map(value, parameter.arguments)))
         if not isinstance(parameter, Input | Weight):
             return parameter
         row = inputs[parameter.group] if isinstance(parameter, Input) else weights

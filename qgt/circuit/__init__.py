@@ -9,7 +9,7 @@ from qgt.circuit.drawing import draw
 from qgt.circuit.gates import BASIS, GATES
 from qgt.circuit.lowering import Lowered, lower
 from qgt.circuit.operation import Operation
-from qgt.circuit.parameters import Input, Parameter, Symbol, Weight, input_range
+from qgt.circuit.parameters import Expression, Input, Parameter, Symbol, Weight, input_range
 from qgt.circuit.selection import select, select_items
 from qgt.circuit.storage import from_json, to_json
 
@@ -19,6 +19,7 @@ __all__ = [
     "Bindings",
     "Circuit",
     "Cost",
+    "Expression",
     "Input",
     "Lowered",
     "Operation",

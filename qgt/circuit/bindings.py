@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.circuit.parameters import Parameter, Symbol
+from qgt.circuit.parameters import Expression, Parameter, Symbol, evaluate
 
 
 @attrs.frozen(eq=False)
@@ -45,7 +45,10 @@ class Bindings:
 
     def gather(self, parameters: Sequence[Parameter]) -> Tensor:
         """Return the parameters' values, (..., parameters), broadcast no further than needed."""
-        groups, columns, scales, constants = _layout(tuple(parameters))
+        if (layout := _layout(tuple(parameters))) is None:
+            values = [evaluate(p, lambda leaf: self.gather([leaf])) for p in parameters]
+            return torch.cat(torch.broadcast_tensors(*values), -1)
+        groups, columns, scales, constants = layout
         tensors = [self.groups[group] for group in groups]
         if not tensors:
             return self.weights.new_tensor(constants)
@@ -76,8 +79,13 @@ class Bindings:
 @functools.lru_cache(maxsize=1024)
 def _layout(
     parameters: tuple[Parameter, ...],
-) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
-    """Write each parameter as constant + scale * one column of one of the groups that are read."""
+) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray] | None:
+    """Write each parameter as constant + scale * one column of one of the groups that are read.
+
+    Returns None if there is an expression, which has no such form.
+    """
+    if any(isinstance(p, Expression) for p in parameters):
+        return None
     groups = sorted({p.group for p in parameters if isinstance(p, Symbol)})
     rows = [
         (groups.index(p.group), p.index, p.scale, 0) if isinstance(p, Symbol) else (0, 0, 0, p)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import attrs
 
 from qgt.circuit.operation import Controls, Operation
-from qgt.circuit.parameters import Input, Parameter, Symbol, natural
+from qgt.circuit.parameters import Input, Parameter, Symbol, natural, substituted, symbols_of
 from qgt.errors import CircuitError
 
 
@@ -63,15 +63,15 @@ class Circuit:
     @functools.cached_property
     def symbols(self) -> tuple[Symbol, ...]:
         """Every occurrence of an `Input` or a `Weight`, in order."""
-        return tuple(p for op in self.operations for p in op.parameters if isinstance(p, Symbol))
+        return symbols_of(p for op in self.operations for p in op.parameters)
 
     @functools.cached_property
     def widths(self) -> dict[int, int]:
         """How many columns it reads from each group of inputs; the weights are group -1."""
         widths: dict[int, int] = {}
         for op in {id(op): op for op in self.operations}.values():  # Iterations share operations.
-            for p in op.parameters:
-                if isinstance(p, Symbol) and p.index >= widths.get(p.group, 0):
+            for p in symbols_of(op.parameters):
+                if p.index >= widths.get(p.group, 0):
                     widths[p.group] = p.index + 1
         return widths
 
@@ -115,7 +115,7 @@ class Circuit:
         """Return this circuit with each occurrence of a symbol replaced, in order."""
 
         def rewrite(op: Operation) -> Operation:
-            values = [replace(p) if isinstance(p, Symbol) else p for p in op.parameters]
+            values = [substituted(p, replace) for p in op.parameters]
             return attrs.evolve(op, parameters=values) if values else op
 
         return Circuit(self.qubits, map(rewrite, self.operations))

@@ -15,7 +15,7 @@ from qgt.circuit.decompositions import Formula, decompose
 from qgt.circuit.gates import BASIS, GATES
 from qgt.circuit.lowering import cancel
 from qgt.circuit.operation import Operation
-from qgt.circuit.parameters import Input, Parameter, Symbol
+from qgt.circuit.parameters import Input, Parameter, Symbol, symbols_of
 
 _SYMBOL, _CONSTANT = Input(0), Input(1)  # Stand-ins for the two kinds of parameter.
 _GRAY = "Gray"  # On n index qubits and a target: 2^n rotations with a CX between each two.
@@ -72,7 +72,7 @@ def count_angles(circuit: Circuit, groups: Collection[int]) -> int:
     return sum(
         2 ** (len(step.qubits) - 1)
         for op in circuit.operations
-        if any(isinstance(p, Symbol) and p.group in groups for p in op.parameters)
+        if any(symbol.group in groups for symbol in symbols_of(op.parameters))
         for step in _steps(op, True)
         if step.symbolic and step.qubits
     )

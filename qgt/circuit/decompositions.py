@@ -11,12 +11,14 @@ from qgt.circuit.angles import diagonal_angles, gray_angles, tree_angles
 from qgt.circuit.gates import GATES
 from qgt.circuit.operation import Operation
 from qgt.circuit.parameters import Parameter
+from qgt.errors import LimitError
 
 Formula = Callable[[Tensor, int], Tensor]
 Derive = Callable[[Formula, int, tuple[Parameter, ...], int], tuple[Parameter, ...]]
 """Given a formula, its argument, its sources and a count, name that many computed parameters."""
 
 _PHASES = {"Z": 1, "S": 0.5, "Sdg": -0.5, "T": 0.25, "Tdg": -0.25}
+_WIDEST_QFT = 200
 _MOST_FOLDED = 7  # With more controls, splitting them costs fewer CX than a multiplexor's 2^n.
 
 
@@ -135,6 +137,11 @@ def _tree(op: Operation, derive: Derive) -> list[Operation]:
 
 
 def _fourier(qubits: Sequence[int]) -> list[Operation]:
+    if len(qubits) > _WIDEST_QFT:
+        raise LimitError(
+            f"A QFT on {len(qubits):,} qubits takes {len(qubits) * (len(qubits) - 1) // 2:,} "
+            f"controlled phases. Use at most {_WIDEST_QFT} qubits."
+        )
     steps = []
     for place, target in enumerate(qubits):
         steps.append(ops.H(target))

@@ -2,7 +2,7 @@
 
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.operation import Operation
-from qgt.circuit.parameters import Input, Parameter, Symbol
+from qgt.circuit.parameters import Expression, Input, Parameter, Symbol
 
 
 def draw(circuit: Circuit, width: int = 100) -> str:
@@ -64,9 +64,11 @@ def _cells(op: Operation) -> dict[int, str]:
 
 
 def _text(parameter: Parameter) -> str:
-    if not isinstance(parameter, Symbol):
+    if not isinstance(parameter, Symbol | Expression):
         return f"{parameter:.3g}"
     factor = {1.0: "", -1.0: "-"}.get(parameter.scale, f"{parameter.scale:.3g}*")
+    if isinstance(parameter, Expression):
+        return f"{factor}{parameter.function}({','.join(map(_text, parameter.arguments))})"
     if not isinstance(parameter, Input):
         return f"{factor}w{parameter.index}"
     if parameter.group:

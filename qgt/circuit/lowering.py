@@ -1,7 +1,7 @@
 """Rewrite a circuit in the operations that a backend takes."""
 
 import functools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 import attrs
@@ -13,7 +13,7 @@ from qgt.circuit.circuit import Circuit
 from qgt.circuit.decompositions import Formula, decompose
 from qgt.circuit.gates import BASIS, GATES, REQUIRED
 from qgt.circuit.operation import Operation
-from qgt.circuit.parameters import Parameter, Symbol, input_range
+from qgt.circuit.parameters import Expression, Parameter, Symbol, input_range
 from qgt.errors import CircuitError
 
 _Recipe = tuple[Formula, int, tuple[Parameter, ...]]
@@ -79,7 +79,7 @@ def lower(
     nonlinear = nonlinear_amplitudes(circuit, flags)
     steps = [
         step
-        for op in circuit.operations
+        for op in rewriter.without_expressions(circuit.operations)
         for step in rewriter.expand(op, GATES[op.name].amplitudes and op.parameters in nonlinear)
     ]
     basic = all(op.label in BASIS and not op.index for op in circuit.operations)
@@ -99,6 +99,20 @@ class _Rewriter:
         self.derived: dict[_Recipe, tuple[Parameter, ...]] = {}
         self.trees: dict[tuple[tuple[Parameter, ...], int], None] = {}
         self._expanded: dict[tuple[Operation, bool], list[Operation]] = {}
+
+    def without_expressions(self, operations: Sequence[Operation]) -> Sequence[Operation]:
+        """Return the operations with all their expressions as one computed group of inputs."""
+        parameters = (p for op in operations for p in op.parameters)
+        found = tuple(dict.fromkeys(p for p in parameters if isinstance(p, Expression)))
+        if not found:
+            return operations
+        computed = input_range(len(found), self.first_group)
+        self.derived[_unchanged, 0, found] = computed
+        inputs: dict[Parameter, Parameter] = dict(zip(found, computed, strict=True))
+        return [
+            attrs.evolve(op, parameters=[inputs.get(p, p) for p in op.parameters])
+            for op in operations
+        ]
 
     def expand(self, op: Operation, force: bool = False) -> list[Operation]:
         if not force and self._takes(op):
@@ -137,6 +151,10 @@ class _Rewriter:
         if recipe not in self.derived:
             self.derived[recipe] = input_range(count, self.first_group + len(self.derived))
         return self.derived[recipe]
+
+
+def _unchanged(values: torch.Tensor, _: int) -> torch.Tensor:
+    return values
 
 
 def nonlinear_amplitudes(circuit: Circuit, flags: tuple[int, ...]) -> set[tuple[Parameter, ...]]:

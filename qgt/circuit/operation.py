@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from qgt.circuit.gates import GATES
-from qgt.circuit.parameters import Input, Parameter, as_parameter, natural
+from qgt.circuit.parameters import Expression, Input, Parameter, as_parameter, natural
 from qgt.errors import CircuitError, suggest
 
 Controls = int | Sequence[int] | Mapping[int, int]
@@ -59,6 +59,8 @@ class Operation:
         each = 2 ** len(self.targets) if gate.amplitudes else int(gate.generator is not None)
         if self.index and not each:
             raise CircuitError(f"{self.name} has no parameter to multiplex. Control it instead.")
+        if gate.amplitudes and Expression in map(type, self.parameters):
+            raise CircuitError("An amplitude cannot be an Expression. Pass it as an input.")
         if len(self.parameters) != each << len(self.index):
             raise CircuitError(
                 f"{self.name} on qubits {self.targets} with index qubits {self.index} takes "

@@ -1,12 +1,19 @@
-"""What a gate's number can be: a constant, a column of the inputs, or a shared weight."""
+"""What a gate's number can be: a constant, an input, a shared weight, or a function of those."""
 
 import math
 import numbers
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import attrs
+import torch
+from torch import Tensor
 
-from qgt.errors import CircuitError
+from qgt.errors import CircuitError, LimitError, suggest
+
+_BINARY = ("add", "sub", "mul", "div", "pow")
+_UNARY = ("abs", "acos", "asin", "atan", "cos", "exp", "log", "sigmoid", "sin", "tan", "tanh")
+_MOST_NODES = 200
 
 
 def natural(value: Any, what: str = "An index") -> int:
@@ -68,12 +75,94 @@ class Weight(_Scalable):
 
 
 Symbol = Input | Weight
-Parameter = float | Input | Weight
+
+
+def _arguments(values: Iterable[Any]) -> tuple["Parameter", ...]:
+    return tuple(map(as_parameter, values))
+
+
+@attrs.frozen
+class Expression(_Scalable):
+    """An angle that is a function of inputs and weights, times `scale`.
+
+    Lowering computes it in torch, so it works on every backend and with every gradient method.
+
+    Attributes:
+        function: "add", "sub", "mul", "div" or "pow" of two arguments, or "abs", "acos", "asin",
+            "atan", "cos", "exp", "log", "sigmoid", "sin", "tan" or "tanh" of one.
+        arguments: Numbers, `Input`s, `Weight`s and other expressions.
+
+    >>> Expression("mul", [Input(0), Expression("sin", [Weight(2)])]).symbols
+    (Input(index=0, group=0, scale=1.0), Weight(index=2, scale=1.0))
+    """
+
+    function: str
+    arguments: tuple["Parameter", ...] = attrs.field(converter=_arguments)
+    scale: float = attrs.field(default=1.0, converter=_constant, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.function not in _BINARY + _UNARY:
+            hint = suggest(str(self.function), _BINARY + _UNARY)
+            raise CircuitError(f"An angle cannot use the function {self.function!r}. {hint}")
+        if len(self.arguments) != (wanted := 1 + (self.function in _BINARY)):
+            raise CircuitError(f"{self.function} takes {wanted} arguments, not {self.arguments}.")
+        if self._nodes() > _MOST_NODES:
+            raise LimitError(
+                f"An angle may have at most {_MOST_NODES} terms and functions. Compute it in "
+                "torch, and pass it as an input."
+            )
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        """Every occurrence of an `Input` or a `Weight`, in order."""
+        return symbols_of(self.arguments)
+
+    def _nodes(self) -> int:
+        return 1 + sum(a._nodes() if isinstance(a, Expression) else 1 for a in self.arguments)
+
+
+Parameter = float | Input | Weight | Expression
 
 
 def as_parameter(value: Any) -> Parameter:
-    """Return `value` as a symbol or a finite float."""
-    return value if isinstance(value, Symbol) else _constant(value)
+    """Return `value` as a symbol, an expression of symbols or a finite float."""
+    if isinstance(value, Symbol):
+        return value
+    if isinstance(value, Expression):
+        return value if value.symbols else _constant(float(evaluate(value, _number)))
+    return _constant(value)
+
+
+def symbols_of(parameters: Iterable[Parameter]) -> tuple[Symbol, ...]:
+    """Return every occurrence of an `Input` or a `Weight`, those inside expressions included."""
+    found: list[Symbol] = []
+    for parameter in parameters:
+        if isinstance(parameter, Symbol):
+            found.append(parameter)
+        elif isinstance(parameter, Expression):
+            found += parameter.symbols
+    return tuple(found)
+
+
+def substituted(parameter: Parameter, replace: Callable[[Symbol], Parameter]) -> Parameter:
+    """Return the parameter with each occurrence of a symbol replaced, in order."""
+    if isinstance(parameter, Expression):
+        arguments = [substituted(argument, replace) for argument in parameter.arguments]
+        return attrs.evolve(parameter, arguments=arguments)
+    return replace(parameter) if isinstance(parameter, Symbol) else parameter
+
+
+def evaluate(parameter: Parameter, value_of: Callable[[Any], Tensor]) -> Tensor:
+    """Return a parameter's value, given a function that returns those of symbols and numbers."""
+    if not isinstance(parameter, Expression):
+        return value_of(parameter)
+    values = [evaluate(argument, value_of) for argument in parameter.arguments]
+    result: Tensor = getattr(torch, parameter.function)(*values)
+    return result * parameter.scale
+
+
+def _number(value: float) -> Tensor:
+    return torch.tensor(value, dtype=torch.float64, device="cpu")
 
 
 def input_range(count: int, group: int = 0) -> tuple[Input, ...]:

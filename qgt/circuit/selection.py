@@ -7,7 +7,7 @@ import attrs
 
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.operation import Operation, as_qubits
-from qgt.circuit.parameters import Input, Symbol
+from qgt.circuit.parameters import Input, Symbol, symbols_of
 from qgt.errors import CircuitError
 
 
@@ -49,7 +49,7 @@ def select_items(
     [0, 3]
     """
     moves = [
-        any(isinstance(p, Input) and strides[p.group] for p in op.parameters)
+        any(isinstance(p, Input) and strides[p.group] for p in symbols_of(op.parameters))
         for op in circuit.operations
     ]
     moving = Circuit(circuit.qubits, itertools.compress(circuit.operations, moves))

@@ -7,21 +7,26 @@ import attrs
 
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.operation import Operation
-from qgt.circuit.parameters import Input, Parameter, Symbol, Weight
+from qgt.circuit.parameters import Expression, Input, Parameter, Symbol, Weight
 from qgt.errors import CircuitError
 
-_FORMAT, _VERSION = "qgt.circuit", 1
+_FORMAT, _VERSION = "qgt.circuit", 2
 _SYMBOLS: dict[str, type[Symbol]] = {"input": Input, "weight": Weight}
 
 
 def to_json(circuit: Circuit) -> str:
-    """Return `circuit` as JSON that `from_json` reads back exactly."""
+    """Return `circuit` as JSON that `from_json` reads back exactly.
+
+    It is version 2 if an angle is an `Expression`, and otherwise version 1.
+    """
+    kinds = {type(p) for op in circuit.operations for p in op.parameters}
+    version = _VERSION if Expression in kinds else 1
     operations = [
         attrs.asdict(op, recurse=False) | {"parameters": [_write(p) for p in op.parameters]}
         for op in circuit.operations
     ]
     body = {"qubits": circuit.qubits, "operations": operations}
-    return json.dumps({"format": _FORMAT, "version": _VERSION, **body})
+    return json.dumps({"format": _FORMAT, "version": version, **body})
 
 
 def from_json(text: str | bytes) -> Circuit:
@@ -36,10 +41,10 @@ def from_json(text: str | bytes) -> Circuit:
         data = json.loads(text)
         if data["format"] != _FORMAT:
             raise CircuitError(f"This JSON has format {data['format']!r}, not {_FORMAT!r}.")
-        if data["version"] != _VERSION:
+        if data["version"] not in range(1, _VERSION + 1):
             raise CircuitError(
                 f"This circuit has format version {data['version']!r}, and this qgt reads "
-                f"version {_VERSION}. Upgrade qgt."
+                f"versions up to {_VERSION}. Upgrade qgt."
             )
         operations = [
             Operation(**op | {"parameters": [_read(p) for p in op.get("parameters", ())]})
@@ -48,11 +53,16 @@ def from_json(text: str | bytes) -> Circuit:
         return Circuit(data["qubits"], operations)
     except CircuitError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except RecursionError:
+        raise CircuitError("This JSON is nested too deeply to be a circuit from to_json.") from None
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise CircuitError(f"This is not a whole circuit from to_json: {error!r}.") from error
 
 
 def _write(parameter: Parameter) -> Any:
+    if isinstance(parameter, Expression):
+        arguments = [_write(argument) for argument in parameter.arguments]
+        return {"kind": "expression", **attrs.asdict(parameter), "arguments": arguments}
     if not isinstance(parameter, Symbol):
         return parameter
     return {"kind": type(parameter).__name__.lower(), **attrs.asdict(parameter)}
@@ -61,4 +71,6 @@ def _write(parameter: Parameter) -> Any:
 def _read(parameter: Any) -> Any:
     if not isinstance(parameter, dict):
         return parameter
-    return _SYMBOLS[parameter.pop("kind")](**parameter)
+    if (kind := parameter.pop("kind")) == "expression":
+        return Expression(**parameter | {"arguments": map(_read, parameter["arguments"])})
+    return _SYMBOLS[kind](**parameter)

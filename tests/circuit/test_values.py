@@ -79,7 +79,7 @@ def test_version_1_still_loads():
         "[]",
         "{}",
         STORED[:-20],
-        STORED.replace('"version": 1', '"version": 2'),
+        STORED.replace('"version": 1', '"version": 3'),
         STORED.replace("qgt.circuit", "other"),
         STORED.replace('"weight"', '"other"'),
         STORED.replace('"qubits": 3', '"qubits": 2'),
