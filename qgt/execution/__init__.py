@@ -1,22 +1,34 @@
-"""Running circuits: measurements, the backend interface, gradients, shots and the bill."""
+"""Running circuits: measurements, the backend interface, gradients, controls, traces and costs."""
 
 from qgt.execution.backend import Backend, Capabilities, Job, first_order
-from qgt.execution.bill import Bill
+from qgt.execution.bill import Bill, Charge
+from qgt.execution.calls import Call, Postprocessing
+from qgt.execution.controls import Controls
+from qgt.execution.cost_model import CostModel
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
+from qgt.execution.precision import shots_needed
 from qgt.execution.runner import Runner, run
 from qgt.execution.sampling import sample
+from qgt.execution.trace import Trace
 
 __all__ = [
     "Backend",
     "Bill",
+    "Call",
     "Capabilities",
+    "Charge",
+    "Controls",
+    "CostModel",
     "Expectations",
     "Job",
     "Measurement",
+    "Postprocessing",
     "Probabilities",
     "Runner",
     "Statevector",
+    "Trace",
     "first_order",
     "run",
     "sample",
+    "shots_needed",
 ]

@@ -7,45 +7,72 @@ import attrs
 
 from qgt.circuit import Bindings, Circuit, count
 from qgt.execution.backend import Capabilities
+from qgt.execution.calls import Call
+from qgt.execution.controls import StageControl
 from qgt.execution.measurements import Measurement
+from qgt.execution.settings import count_settings
 from qgt.noise import Noise
 
 _OPEN: contextvars.ContextVar[tuple["Bill", ...]] = contextvars.ContextVar("bills", default=())
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, kw_only=True)
 class Charge:
-    """One batch that was run.
+    """One batch of circuits that share a template, as a device would be sent it.
 
     Attributes:
-        stage: The part of the model that ran it.
+        call: What the stage asked for, with its scale. Its gradient and mitigation circuits
+            share it.
         backend: The name of the backend.
-        gradient: The method that differentiates it, if a gradient is wanted.
-        shifted: Whether it was run only to find a gradient.
+        circuit: The template, folded or with its angles shifted if this batch is.
+        measurement: What is read from it.
+        bindings: Its values. They have no rows if it was emulated.
         circuits: Its rows, times the settings in which its observables are measured.
         shots: The shots for each circuit; None if exact.
+        gradient: The method that differentiates it, if a gradient is wanted.
+        shifted: Whether it was run only to find a gradient.
+        folds: How many gates stand for each of the call's, for zero-noise extrapolation.
+        calibrating: Whether it measures read-out errors.
         success: The mean chance that all flags read 0; None without flags. That of a signed
             read-out leaves out its reference half, so shots or noise can put it below 0.
         noise: The simulated noise and the mitigation, if any.
-        mitigating: Whether it is a calibration or a folded circuit.
         capabilities: Those of the backend, which name its device. None if nothing was sent to it.
-        referenced: Whether it is a signed read-out: its first half of outcomes minus its second.
     """
 
-    stage: str
+    call: Call
     backend: str
-    gradient: str | None
-    shifted: bool
     circuit: Circuit
     measurement: Measurement
     bindings: Bindings
     circuits: int
     shots: int | None
-    success: float | None
+    gradient: str | None = None
+    shifted: bool = False
+    folds: int = 1
+    calibrating: bool = False
+    success: float | None = None
     noise: Noise | None = None
-    mitigating: bool = False
     capabilities: Capabilities | None = None
-    referenced: bool = False
+
+    @property
+    def stage(self) -> str:
+        """The part of the model that ran it."""
+        return self.call.stage
+
+    @property
+    def settings(self) -> int:
+        """How many circuits each row takes. Each setting is a job of its own."""
+        return count_settings(self.measurement)
+
+    @property
+    def mitigating(self) -> bool:
+        """Whether it is a calibration or a folded circuit."""
+        return self.calibrating or self.folds > 1
+
+    @property
+    def referenced(self) -> bool:
+        """Whether it is a signed read-out: its first half of outcomes minus its second."""
+        return bool(self.call.postprocessing.signed)
 
 
 @attrs.define
@@ -104,6 +131,7 @@ class Bill:
         self.devices: set[str] = set()
         self.gradients: set[str] = set()
         self.noise: list[Noise] = []
+        self.controls: dict[str, dict[str, Any]] = {}
 
     def __enter__(self) -> Self:
         _OPEN.set((*_OPEN.get(), self))
@@ -124,6 +152,12 @@ class Bill:
             self.gradients.add(charge.gradient)
         if charge.noise and charge.noise not in self.noise:
             self.noise.append(charge.noise)
+
+    def _answered(self, call: Call, control: StageControl | None) -> None:
+        """Note a call that a runner has answered, whether or not circuits were run for it."""
+        if control is not None:
+            label = self.controls.setdefault(call.stage, {})
+            label |= {key: label.get(key) or value for key, value in control.label(call).items()}
 
     @property
     def circuits(self) -> int:
@@ -149,7 +183,8 @@ class Bill:
         """Return the totals, the backends, devices, gradients and noise used, and each stage.
 
         "simulator_only" is true if shots were paired with exact gradients, which no device can do
-        and which this bill does not charge for.
+        and which this bill does not charge for. If any stage ran under a control, "controls" says
+        which, by stage.
         """
         return {
             "circuits": self.circuits,
@@ -162,6 +197,7 @@ class Bill:
             "simulator_only": "exact" in self.gradients,
             "noise": [noise.as_dict() for noise in self.noise],
             "stages": {name: stage.as_dict() for name, stage in self.stages.items()},
+            **({"controls": self.controls} if self.controls else {}),
         }
 
 

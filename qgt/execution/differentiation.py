@@ -33,7 +33,9 @@ def differentiable(
     with torch.no_grad():
         sampled = evaluate.extrapolated(circuit, measurement, bindings)
     method = (*own_gradients(evaluate.backend.capabilities, evaluate.noise), *SHIFTS)[0]
-    unbilled = attrs.evolve(evaluate, shots=None, gradient=method, bills=(), corrections={})
+    unbilled = attrs.evolve(
+        evaluate, shots=None, calibration_shots=None, gradient=method, bills=(), corrections={}
+    )
     exact = _by_method(unbilled, circuit, measurement, bindings)
     return sampled + (exact - exact.detach())
 

@@ -14,39 +14,42 @@ from qgt.execution import readout
 from qgt.execution.backend import Backend, Job, described
 from qgt.execution.bill import Bill, Charge
 from qgt.execution.budget import spending
+from qgt.execution.calls import Call
 from qgt.execution.folding import fold
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
-from qgt.execution.settings import means, rotated, settings
+from qgt.execution.settings import count_settings, means, rotated, settings
 from qgt.noise import Noise
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, kw_only=True)
 class Evaluator:
     """The settings of one call of `run`, kept for its backward pass.
 
     Attributes:
+        calibration_shots: The shots of a read-out calibration, even if the call draws only one.
         generator: The source of each job's seed, if anything is random.
         gradient: The method that differentiates the call, if a gradient is wanted.
         shifted: Whether this evaluates gradient circuits.
         scale: How many times the gates are folded.
         corrections: The read-out calibrations made for this call, by circuit and qubits.
         calibrating: The circuit whose read-out is being calibrated, if any.
-        referenced: Whether half of the state is a reference that always passes post-selection.
+        dry: Whether gradient circuits are only billed, and get random results.
     """
 
+    call: Call
     name: str
     backend: Backend
     shots: int | None
+    calibration_shots: int | None
     generator: np.random.Generator | None
     gradient: str | None
-    stage: str
     bills: tuple[Bill, ...]
     noise: Noise = Noise()  # noqa: RUF009
     shifted: bool = False
     scale: int = 1
     corrections: dict[tuple[Circuit, Probabilities], Tensor] = attrs.Factory(dict)
     calibrating: Circuit | None = None
-    referenced: bool = False
+    dry: bool = False
 
     def extrapolated(
         self,
@@ -76,39 +79,36 @@ class Evaluator:
         else:
             values = self._measure(circuit, measurement, bindings)
             success = values if measurement.flags else None
-        self._bill(circuit, measurement, bindings, success, mitigating=self.scale > 1)
+        self.bill(circuit, measurement, bindings, success)
         return values
 
-    def _bill(
-        self,
-        circuit: Circuit,
-        measurement: Measurement,
-        bindings: Bindings,
-        success: Tensor | None,
-        *,
-        mitigating: bool,
+    def bill(
+        self, circuit: Circuit, measurement: Measurement, bindings: Bindings, passed: Tensor | None
     ) -> None:
+        """Record a batch. Each row of `passed` adds up to the chance that all flags read 0."""
         if not self.bills:
             return
-        rows = bindings.rows
-        chance = None if success is None else float(success.detach().sum()) / rows
-        if chance is not None and self.referenced:
-            chance = 2 * chance - 1
+        rows, call, chance = bindings.rows, self.call, None
+        if passed is not None:
+            chance = float(passed.detach().sum()) / rows
+            chance = 2 * chance - 1 if call.postprocessing.signed else chance
+            if call.success is None and not self.shifted:
+                call.success = passed.detach().sum(-1)
         charge = Charge(
-            self.stage,
-            self.name,
-            self.gradient,
-            self.shifted,
-            circuit,
-            measurement,
-            bindings,
-            rows * (len(settings(measurement)) if isinstance(measurement, Expectations) else 1),
-            self.shots,
-            chance,
-            self.noise or None,
-            mitigating,
-            self.backend.capabilities,
-            self.referenced,
+            call=call,
+            backend=self.name,
+            circuit=circuit,
+            measurement=measurement,
+            bindings=bindings,
+            circuits=rows * count_settings(measurement),
+            shots=self.shots,
+            gradient=self.gradient,
+            shifted=self.shifted,
+            folds=1 if self.calibrating else self.scale,
+            calibrating=self.calibrating is not None,
+            success=chance,
+            noise=self.noise or None,
+            capabilities=self.backend.capabilities,
         )
         for bill in self.bills:
             bill.record(charge)
@@ -158,13 +158,19 @@ class Evaluator:
         """Calibrate the measured qubits with two circuits, for each circuit: routing may differ."""
         key = circuit, measurement
         if key not in self.corrections:
-            plain = attrs.evolve(self, shifted=False, gradient=None, calibrating=circuit)
+            plain = attrs.evolve(
+                self,
+                shots=self.calibration_shots,
+                shifted=False,
+                gradient=None,
+                calibrating=circuit,
+            )
             one_row = Bindings((), torch.empty(0, dtype=torch.float64, device="cpu"), ())
             outcomes = []
             for flipped in ((), measurement.qubits):
                 probe = Circuit(circuit.qubits, map(ops.X, flipped))
                 outcomes.append(plain._read(probe, measurement, one_row))
-                plain._bill(probe, measurement, one_row, None, mitigating=True)
+                plain.bill(probe, measurement, one_row, None)
             self.corrections[key] = readout.correction(torch.cat(outcomes))
         return self.corrections[key]
 
@@ -201,6 +207,8 @@ class Evaluator:
         return total.index_add(1, outcomes, chances)
 
     def _execute(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
+        if self.dry and self.shifted:
+            return stand_in(circuit, measurement, bindings)
         can = self.backend.capabilities
         lowered = lower(circuit, can.operations, measurement.flags)
         own = can.noisy_gradients if self.noise.on_gates else can.gradients
@@ -224,6 +232,13 @@ class Evaluator:
                 f"tensor of shape {wanted} was due. Check it with: qgt conformance"
             )
         return result.to(bindings.weights.device, result_type(measurement, bindings))
+
+
+def stand_in(circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
+    """Return random rows for a batch that a dry run does not simulate."""
+    size = measurement.size(circuit.qubits)
+    rows = torch.rand(bindings.rows, size, dtype=bindings.weights.dtype) / size
+    return rows.to(bindings.weights.device, result_type(measurement, bindings))
 
 
 def result_type(measurement: Measurement, bindings: Bindings) -> torch.dtype:

@@ -1,9 +1,8 @@
 """`run`: the only way to a backend."""
 
-import contextvars
 import copy
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import attrs
@@ -12,40 +11,30 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import BASIS, Bindings, Circuit
+from qgt.circuit.entanglers import without_entanglers
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
 from qgt.execution.arguments import Inputs, bind
 from qgt.execution.backend import Backend, described, make_backend
 from qgt.execution.bill import Charge, open_bills
+from qgt.execution.calls import Call, Postprocessing, declared
+from qgt.execution.controls import Controls, control_of
 from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked, own_gradients
+from qgt.execution.dry_run import open_dry_run
 from qgt.execution.evaluation import Evaluator, result_type
 from qgt.execution.measurements import Measurement, Statevector
 from qgt.noise import Noise, as_noise
 from qgt.options import Choice
 
-TRACER: contextvars.ContextVar[Callable[..., Tensor] | None] = contextvars.ContextVar(
-    "tracer", default=None
-)
-"""Set during a dry run: it takes a runner, circuit, measurement and bindings, and gives rows."""
-
-
-@attrs.frozen(eq=False)
-class Recipe:
-    """How a batch's results become a stage's numbers. See `Runner.scaled`."""
-
-    scale: Tensor
-    signed: int = 0
-    values: Tensor | None = None
-    per_success: bool = False
-
 
 class Runner:
-    """Where and how circuits run. Its arguments are those of `qgt.run`.
+    """Where and how circuits run. Its arguments are those of `qgt.run`, and its `controls`.
 
     With a seed, calls draw one after another from one stream, which the stages share.
 
     Attributes:
         stage_shots: Shots that replace `shots` in some stages, by full name or "*" for all
             others. The stages share this table, until one is given `shots` of its own.
+        trainable: Whether its stage is of the family "pqc", where unmarked gates may be entanglers.
     """
 
     def __init__(
@@ -55,11 +44,13 @@ class Runner:
         seed: int | None = None,
         gradient: str | None = None,
         noise: Noise | Mapping[str, Any] | None = None,
+        *,
+        controls: Controls | None = None,
     ) -> None:
         self.name, self.backend = make_backend(backend)
         self._shots = _whole(shots, "shots", least=1)
-        self.stage = ""
-        self.recipe: Recipe | None = None
+        self.stage, self.trainable, self.controls = "", False, controls
+        self.postprocessing = Postprocessing()
         self.stage_shots: dict[str, int | None] = {}
         self.noise = self._simulable(as_noise(noise))
         self.gradient = self._method(gradient)
@@ -93,24 +84,35 @@ class Runner:
         )
         return runner
 
-    def scaled(self, scale: Tensor, *, signed: int = 0, values: Tensor | None = None) -> Self:
+    def scaled(
+        self, scale: Tensor | float, *, signed: int = 0, values: Tensor | None = None
+    ) -> Self:
         """Return a runner whose caller multiplies each row's results by `scale`.
 
-        No result changes: this only tells the bill and `qgt export` what the caller does.
-        With `signed`, it subtracts the second half of the results from the first and keeps that
-        many. With `values`, one for each outcome, it takes their mean.
+        No result changes: this only tells the trace what the caller does, so that the shots needed
+        and exports are right. With `signed`, the caller subtracts the second half of the results
+        from the first and keeps that many. With `values`, one an outcome, it takes their mean.
         """
-        runner = copy.copy(self)
-        runner.recipe = Recipe(scale, signed, values)
-        return runner
+        return self._declaring(scale=torch.as_tensor(scale), signed=signed, values=values)
 
     def per_success(self) -> Self:
-        """Return a runner whose caller divides expectations by the chance that the flags read 0.
+        """Return a runner whose caller divides its results by the chance that the flags read 0.
 
         As with `scaled`, no result changes.
         """
+        return self._declaring(per_success=True)
+
+    def single_shot(self) -> Self:
+        """Return a runner whose caller uses one outcome of each circuit, as a search does.
+
+        Where the stage has shots, each circuit draws one, and only read-out calibration draws them
+        all. In exact mode the caller gets each outcome's chance, and draws for itself.
+        """
+        return self._declaring(single_shot=True)
+
+    def _declaring(self, **changes: Any) -> Self:
         runner = copy.copy(self)
-        runner.recipe = Recipe(torch.ones(()), per_success=True)
+        runner.postprocessing = attrs.evolve(self.postprocessing, **changes)
         return runner
 
     def generator(self) -> np.random.Generator:
@@ -128,44 +130,92 @@ class Runner:
         where: Tensor | None = None,
     ) -> Tensor:
         """Run a batch, as `qgt.run` does."""
-        size = self._check(circuit, measurement)
+        stage = self.stage or "run"
+        control = control_of(stage, self.controls)
+        runner = self._truncating(control.bond) if control and control.bond else self
+        size = runner._check(circuit, measurement)
         bindings, dtype = bind(circuit, inputs, weights, where)
-        if tracer := TRACER.get():
-            values = bindings.unflatten(tracer(self, circuit, measurement, bindings))
+        postprocessing = declared(self.postprocessing, circuit)
+        if control and control.unentangled and self.trainable:
+            circuit = without_entanglers(circuit, measurement.flags)
+        call = Call(
+            stage=stage,
+            circuit=circuit,
+            measurement=measurement,
+            bindings=bindings,
+            postprocessing=postprocessing,
+        )
+        if not bindings.rows:
+            empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
+            rows = linked(empty, bindings)
+        elif control and not control.runs_circuits:
+            rows = linked(control.results(call), bindings)
+            call.results = rows.detach()
+        elif dry_run := open_dry_run():
+            rows = dry_run.answer(call, runner._evaluator(call), _rows)
         else:
-            values = bindings.unflatten(self._rows(circuit, measurement, bindings, size))
+            rows = _rows(runner._evaluator(call), call)
+        for bill in open_bills():
+            bill._answered(call, control)
+        values = bindings.unflatten(rows)
         return values if values.is_complex() else values.to(dtype)
 
     def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:
         """Bill that many runs of a circuit that is emulated, and so is neither bound nor run."""
+        stage = self.stage or "run"
+        control = control_of(stage, self.controls)
+        if control and (control.bond or not control.runs_circuits):
+            raise ConfigError(
+                f"Stage {stage} is emulated, so it runs no circuit that a control could change. "
+                "Turn its emulation off, or name only other stages in the controls."
+            )
+        call = Call(
+            stage=stage,
+            circuit=circuit,
+            measurement=measurement,
+            bindings=Bindings((), torch.empty(0), (0,)),
+            postprocessing=self.postprocessing,
+        )
         for bill in open_bills() if circuits else ():
-            unbound = Bindings((), torch.empty(0), (0,))
-            what = circuit, measurement, unbound, circuits, self.shots
-            bill.record(Charge(self.stage or "run", self.name, None, False, *what, None))
+            bill.record(
+                Charge(
+                    call=call,
+                    backend=self.name,
+                    circuit=circuit,
+                    measurement=measurement,
+                    bindings=call.bindings,
+                    circuits=circuits,
+                    shots=self._shots_of(call),
+                )
+            )
 
-    def _rows(
-        self, circuit: Circuit, measurement: Measurement, bindings: Bindings, size: int
-    ) -> Tensor:
-        if not bindings.rows:
-            empty = bindings.weights.new_zeros(0, size, dtype=result_type(measurement, bindings))
-            return linked(empty, bindings)
-        wanted = torch.is_grad_enabled() and any(g.requires_grad for g in bindings.groups)
+    def _evaluator(self, call: Call) -> Evaluator:
+        wanted = torch.is_grad_enabled() and any(g.requires_grad for g in call.bindings.groups)
         gradient = self._method(self.gradient) if wanted else None  # A stage's shots may differ.
         random = self.shots or self._trajectories or gradient == "spsa"
-        evaluate = Evaluator(
-            self.name,
-            self.backend,
-            self.shots,
-            self.generator() if random else None,
-            gradient,
-            self.stage or "run",
-            open_bills(),
-            self.noise,
-            referenced=bool(self.recipe and self.recipe.signed),
+        return Evaluator(
+            call=call,
+            name=self.name,
+            backend=self.backend,
+            shots=self._shots_of(call),
+            calibration_shots=self.shots,
+            generator=self.generator() if random else None,
+            gradient=gradient,
+            bills=open_bills(),
+            noise=self.noise,
         )
-        if not wanted:
-            return evaluate.extrapolated(circuit, measurement, bindings)
-        return differentiable(evaluate, circuit, measurement, bindings)
+
+    def _shots_of(self, call: Call) -> int | None:
+        return 1 if self.shots and call.postprocessing.single_shot else self.shots
+
+    def _truncating(self, bond: int) -> Self:
+        """Return this runner on matrix-product states of that bond dimension."""
+        runner = copy.copy(self)
+        runner.name, runner.backend = make_backend({"name": "mps", "bond": bond})
+        runner.noise = runner._simulable(self.noise)
+        own = self.gradient in self._own_gradients
+        runner.gradient = runner._method(None if own else self.gradient)
+        return runner
 
     @property
     def _trajectories(self) -> bool:
@@ -263,6 +313,14 @@ def run(
     """
     runner = Runner(backend, shots, seed, gradient, noise)
     return runner.run(circuit, measurement, inputs, weights, where)
+
+
+def _rows(evaluate: Evaluator, call: Call) -> Tensor:
+    """Run a call, with a backward pass if the evaluator has a gradient method."""
+    job = call.circuit, call.measurement, call.bindings
+    rows = differentiable(evaluate, *job) if evaluate.gradient else evaluate.extrapolated(*job)
+    call.results = rows.detach()
+    return rows
 
 
 def _whole(value: int | None, name: str, least: int) -> int | None:

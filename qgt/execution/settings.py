@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qgt.circuit import Circuit, ops
 from qgt.execution.folding import fold
-from qgt.execution.measurements import Expectations, Probabilities
+from qgt.execution.measurements import Expectations, Measurement, Probabilities
 
 
 @attrs.frozen
@@ -33,6 +33,11 @@ def settings(measurement: Expectations) -> tuple[Setting, ...]:
         else:
             found.append(Setting(word, (position,)))
     return tuple(found)
+
+
+def count_settings(measurement: Measurement) -> int:
+    """Return how many circuits one row takes: one for each setting of its Pauli words."""
+    return len(settings(measurement)) if isinstance(measurement, Expectations) else 1
 
 
 @functools.lru_cache(maxsize=512)

@@ -68,7 +68,7 @@ def parameter_shift(
 
     def pull(table: Tensor, upstream: Tensor) -> Tensor:
         if evaluate.gradient != "spsa" or evaluate.generator is None:
-            return _one_by_one(shifted, table, rules, upstream)
+            return _one_by_one(shifted, table, rules, upstream, dry=evaluate.dry)
         random = bool(evaluate.shots or evaluate.noise.trajectories)
         return spsa(shifted, table, list(rules), upstream, evaluate.generator, sampled=random)
 
@@ -99,6 +99,8 @@ def _one_by_one(
     angles: Tensor,
     rules: dict[int, tuple[float, float]],
     upstream: Tensor,
+    *,
+    dry: bool,
 ) -> Tensor:
     rows, width = angles.shape
     gradient, moving = torch.zeros_like(angles), list(rules)
@@ -106,8 +108,10 @@ def _one_by_one(
     for start in range(0, len(moving), step):
         columns = moving[start : start + step]
         shifts, factors = angles.new_tensor([rules[column] for column in columns]).T
-        moved = angles.repeat(2, len(columns), 1, 1)  # (2, columns, rows, width)
-        moved[:, range(len(columns)), :, columns] += torch.stack([shifts, -shifts], 1)[..., None]
+        moved = angles.expand(2, len(columns), rows, width)
+        if not dry:  # A dry run only counts these rows, and so is spared their memory.
+            moved, moves = moved.contiguous(), torch.stack([shifts, -shifts], 1)
+            moved[:, range(len(columns)), :, columns] += moves[..., None]
         above, below = shifted(moved)
         gradient[:, columns] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
     return gradient

@@ -74,7 +74,9 @@ class Site:
                 f"The {slot} {name!r} works on quantum states, and the loader "
                 f"{self.loader.name!r} gives none. Choose another loader, such as 'amplitude'."
             )
-        component = cls(attrs.evolve(self, runner=self.runner.at(stage or slot)), options)
+        runner = self.runner.at(stage or slot)
+        runner.trainable = cls.family == "pqc"
+        component = cls(attrs.evolve(self, runner=runner), options)
         component.name = name
         return component
 

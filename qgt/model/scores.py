@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from qgt.execution.calls import scaling
 from qgt.model.encoded import Encoded
 
 
@@ -15,7 +16,8 @@ class Scores:
     Attributes:
         shape: The shape of the whole table.
         test: If the scores come from one: a circuit for each pair, such that the score is
-            `scale` x the mean of Z on its one data qubit, with its flags.
+            `scale` x the mean of Z on its one data qubit, with its flags. That also declares the
+            scale of each call of these gates that `compute` makes.
     """
 
     def __init__(
@@ -25,7 +27,8 @@ class Scores:
         test: Encoded | None = None,
     ) -> None:
         """`compute` takes booleans of `shape`, and returns a table that is right where True."""
-        self.shape, self.test, self._compute = shape, test, compute
+        self.shape, self.test = shape, test
+        self._compute = compute if test is None else scaling(test.circuit, test.scale)(compute)
         self._known: tuple[Tensor, Tensor] | None = None
 
     @classmethod

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from qgt.config import BackendConfig
-from qgt.errors import ConfigError, LimitError, suggest
+from qgt.errors import ConfigError, LimitError
 from qgt.execution import Bill, Runner
-from qgt.execution.runner import TRACER
+from qgt.execution.controls import best_key, check_keys
+from qgt.execution.dry_run import DryRun, open_dry_run
 from qgt.model import Block, Transformer
-from qgt.workbench.costing.tracing import Trace
 
 _PILOT_TOKENS = 2048  # A few inputs cause most of the divergence, so fewer give a poor estimate.
 _MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.
@@ -32,7 +32,7 @@ def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | Non
     depends on nothing but its weights and the config. During a dry run, only what is small enough
     is simulated.
     """
-    counter = Trace() if TRACER.get() else Bill()
+    counter = DryRun() if open_dry_run() else Bill()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         return contextvars.Context().run(_plan, pilot.eval(), config, counter)
@@ -81,7 +81,7 @@ def _plan(pilot: Transformer, config: BackendConfig, bill: Bill) -> dict[str, in
     if isinstance(config.split, dict):
         rates = _by_weights(config.split, bill.stages, circuits)
     elif config.split == "variance" and circuits:
-        if isinstance(bill, Trace) and not bill.complete:
+        if isinstance(bill, DryRun) and not bill.complete:
             raise LimitError(
                 "backend.split = 'variance' is found by simulation, and this model is too large "
                 "for that. Set backend.split=uniform, or give weights."
@@ -141,26 +141,6 @@ def _numbers(table: Mapping[str, Any], where: str, *, whole: bool) -> dict[str, 
 
 
 def _assign(keys: Collection[str], stages: Collection[str], where: str) -> dict[str, str]:
-    """Return the key for each stage that has one. A key names some of a stage's dotted parts.
-
-    The key with the most parts wins, and then the one that names the later part.
-    """
-    found: dict[str, str] = {}
-    for key in keys:
-        if not any(_names(key, stage) for stage in stages):
-            hint = suggest(key, {*stages, *(s.rpartition(".")[2] for s in stages)}, "Stages")
-            raise ConfigError(f"{where}.{key} names no stage that runs circuits. {hint}")
-    for stage in stages:
-        parts = stage.split(".")
-        ranked = [
-            (key.count("."), max(map(parts.index, key.split("."))), key)
-            for key in keys
-            if _names(key, stage)
-        ]
-        if ranked:
-            found[stage] = max(ranked)[2]
-    return found
-
-
-def _names(key: str, stage: str) -> bool:
-    return set(key.split(".")) <= set(stage.split("."))
+    """Return the key that names each stage best, for the stages that have one."""
+    check_keys(keys, stages, f"{where}.")
+    return {stage: key for stage in stages if (key := best_key(keys, stage))}

@@ -7,11 +7,9 @@ from hypothesis import strategies as st
 import qgt
 from qgt.config import read_config
 from qgt.errors import ConfigError
-from qgt.execution import Runner
+from qgt.execution import Runner, Trace, shots_needed
 from qgt.model import Site
 from qgt.workbench.comparison.rivals import CONTROL, TWIN, rivals
-from qgt.workbench.costing.costs import shots_needed
-from qgt.workbench.costing.tracing import trace
 
 PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
 
@@ -115,9 +113,10 @@ def test_quixer_bills_its_post_selection_and_no_padding():
 
 def test_quixer_needs_the_shots_of_its_least_likely_position():
     mixer, x = quixer(qubits=2, reach=2), torch.randn(1, 4, 4, dtype=torch.float64)
-    (batch,) = trace(mixer, x, seed=0).batches
+    with Trace() as trace:
+        mixer(x)
     bernstein = (2 + 4 * 0.05 / 3) / algebra(mixer, x[0])[1].min() * np.log(2 / 0.01) / 0.05**2
-    assert shots_needed(batch, 0.05, 0.01) == pytest.approx(bernstein, abs=1)
+    assert shots_needed(trace, 0.05, 0.01) == [pytest.approx(bernstein, abs=1)]
 
 
 def test_quixer_has_right_gradients_where_the_index_has_spare_values():

@@ -7,8 +7,8 @@ import torch
 
 import qgt
 from qgt.config.overrides import parse_overrides
+from qgt.execution import dry_run
 from qgt.workbench.building import build_model
-from qgt.workbench.costing import tracing
 from qgt.workbench.costing.resources import resources
 from qgt.workbench.costing.subject import open_subject
 
@@ -79,7 +79,7 @@ def test_a_training_step_is_billed_as_a_real_one(source, settings, gradient):
 def test_without_simulation_counts_stay_and_chances_are_unknown(monkeypatch):
     opened = subject("qla", *SMALL, "model.selector=topk")
     real = resources(opened)["forward"]
-    monkeypatch.setattr(tracing, "_MOST_WORK", 0)
+    monkeypatch.setattr(dry_run, "MOST_WORK", 0)
     dry = resources(opened)
     assert not dry["simulated"]
     for name, stage in dry["forward"]["stages"].items():

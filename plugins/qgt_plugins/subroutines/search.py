@@ -1,6 +1,5 @@
 """Quantum search for each query's best keys: Algorithm 3, as Durr and Hoyer's search."""
 
-import copy
 from typing import Literal
 
 import attrs
@@ -137,8 +136,7 @@ def _engine(
             "An emulated search has no noise. Run its circuits with the selector's emulate = false "
             "(--set model.selector.emulate=false), or take the twin (--set model.selector=topk)."
         )
-    runner = copy.copy(runner)
-    runner.shots = runner.shots and 1  # Each circuit is there to name one key.
+    runner = runner.single_shot()  # Each circuit is there to name one key.
     if options.oracle == "coherent":
         return Grover(CoherentOracle(scores, options.bits or 4), runner)
     table = TableOracle(scores, visible, options.bits)

@@ -29,9 +29,9 @@ def diagram(
     if out and kind not in _KINDS:
         raise ConfigError(f"--out must end in .png, .svg or .pdf, not be {out.name!r}.")
     trace = subject.trace(ideal=True)
-    batches = trace.at(stage)
-    name = batches[0].charge.stage
-    charges = {b.charge.circuit: b.charge for b in batches if b.charge.stage == name}
+    found = trace.at(stage)
+    name = found[0].stage
+    charges = {charge.circuit: charge for charge in found if charge.stage == name}
     if number > len(charges):
         raise ConfigError(f"--circuit must be from 1 to {len(charges)} for {name}, not {number}.")
     circuit, charge = list(charges.items())[number - 1]

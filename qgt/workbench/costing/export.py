@@ -12,11 +12,10 @@ import torch
 from qgt.circuit import Circuit, count
 from qgt.circuit.qasm import qasm_programs
 from qgt.errors import ConfigError, LimitError, QgtError
-from qgt.execution import Expectations, Probabilities
+from qgt.execution import Charge, Expectations, Probabilities
 from qgt.execution.settings import rotated, settings
 from qgt.model import emulated
 from qgt.workbench.costing.subject import Subject
-from qgt.workbench.costing.tracing import Batch
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -35,7 +34,7 @@ def export(subject: Subject, out: Path, stage: str | None = None) -> dict[str, A
         entries = [
             entry
             for number, batch in enumerate(batches)
-            for entry in _write(batch, Path(staging), f"{number:03d}-{_slug(batch.charge.stage)}")
+            for entry in _write(batch, Path(staging), f"{number:03d}-{_slug(batch.stage)}")
         ]
         manifest = {
             "format": "qgt.export",
@@ -56,17 +55,17 @@ def export(subject: Subject, out: Path, stage: str | None = None) -> dict[str, A
     }
 
 
-def _exportable(batches: list[Batch]) -> list[Batch]:
-    if not all(batch.known and (batch.values is not None or not batch.source) for batch in batches):
+def _exportable(batches: list[Charge]) -> list[Charge]:
+    bound = [batch for batch in batches if batch.bindings.rows]  # An emulated one has no rows.
+    if not all(b.call.known for b in batches) or any(b.call.results is None for b in bound):
         raise LimitError(
             "This sequence is too large to simulate, so its circuits cannot be bound. Give a "
             "shorter --prompt, or an earlier --stage."
         )
-    batches = [batch for batch in batches if batch.source]
-    if not batches:
+    if not (batches := bound):
         raise ConfigError("These circuits are emulated. Set the component's emulate to false.")
-    files = sum(batch.charge.circuits for batch in batches)
-    costs = [(batch.charge.circuits, count(batch.charge.circuit)) for batch in batches]
+    files = sum(batch.circuits for batch in batches)
+    costs = [(batch.circuits, count(batch.circuit)) for batch in batches]
     gates = sum(times * (cost.one_qubit_gates + cost.two_qubit_gates) for times, cost in costs)
     if files > _MOST_FILES or gates > _MOST_GATES:
         raise LimitError(
@@ -76,13 +75,13 @@ def _exportable(batches: list[Batch]) -> list[Batch]:
     return batches
 
 
-def _write(batch: Batch, folder: Path, name: str) -> Iterator[dict[str, Any]]:
+def _write(batch: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
     """Write a batch's circuits, and yield an entry of the manifest for each measurement setting."""
-    charge, bindings = batch.charge, batch.charge.bindings
+    bindings = batch.bindings
     where = (
         torch.ones(bindings.shape, dtype=torch.bool) if bindings.where is None else bindings.where
     )
-    places, scales = where.nonzero().tolist(), batch.scales().expand(bindings.rows)
+    places, scales = where.nonzero().tolist(), batch.call.scales
     for number, (circuit, outcomes, readout, values) in enumerate(_settings(batch)):
         programs = qasm_programs(circuit, bindings, (*outcomes.qubits, *outcomes.flags))
         expected = (values * scales[:, None]).tolist()
@@ -95,7 +94,7 @@ def _write(batch: Batch, folder: Path, name: str) -> Iterator[dict[str, Any]]:
                 {"file": file, "index": places[row], "scale": scale, "expected": expected[row]}
             )
         yield {
-            "stage": charge.stage,
+            "stage": batch.stage,
             "shape": list(bindings.shape),
             "bits": len(outcomes.qubits),
             "flags": len(outcomes.flags),
@@ -105,11 +104,11 @@ def _write(batch: Batch, folder: Path, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _settings(
-    batch: Batch,
+    batch: Charge,
 ) -> Iterator[tuple[Circuit, Probabilities, dict[str, Any], torch.Tensor]]:
-    """Yield each setting's circuit, measured qubits, recipe, and the numbers before scaling."""
-    circuit, measurement = batch.charge.circuit, batch.charge.measurement
-    recipe, values = batch.recipe, batch.values
+    """Yield each setting's circuit, measured qubits, read-out, and the numbers before scaling."""
+    circuit, measurement = batch.circuit, batch.measurement
+    how, values = batch.call.postprocessing, batch.call.results
     readout: dict[str, Any]
     if isinstance(measurement, Expectations) and values is not None:
         for setting in settings(measurement):
@@ -119,17 +118,15 @@ def _settings(
             readout = {"kind": "parity", "columns": list(setting.words), "parities": bits}
             yield turned, outcomes, readout, values[:, list(setting.words)]
     elif isinstance(measurement, Probabilities) and values is not None:
-        if recipe and recipe.signed:
-            readout = {"kind": "difference", "width": recipe.signed}
-            yield circuit, measurement, readout, torch.sub(*values.chunk(2, -1))[:, : recipe.signed]
-        elif recipe and recipe.values is not None:
-            readout = {"kind": "mean", "values": recipe.values.tolist()}
-            yield circuit, measurement, readout, values @ recipe.values.to(values)[:, None]
-        else:
-            yield circuit, measurement, {"kind": "share"}, values
+        readout = {"kind": "share"}
+        if how.signed:
+            readout = {"kind": "difference", "width": how.signed}
+        elif how.values is not None:
+            readout = {"kind": "mean", "values": how.values.tolist()}
+        yield circuit, measurement, readout, how.numbers(values)
     else:
         raise ConfigError(
-            f"Stage {batch.charge.stage} reads a state vector, which no counts give. "
+            f"Stage {batch.stage} reads a state vector, which no counts give. "
             "Choose another with --stage."
         )
 

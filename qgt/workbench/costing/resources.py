@@ -8,13 +8,13 @@ import attrs
 
 from qgt.circuit import Circuit, Cost, count
 from qgt.circuit.counting import count_angles
-from qgt.errors import ConfigError, LimitError
-from qgt.execution import Backend
+from qgt.errors import LimitError
+from qgt.execution import Backend, Charge, Trace, shots_needed
 from qgt.model import emulated, quantum_parameters
 from qgt.workbench.costing.bounds import encoding_error, layer_bound, sample_bound
-from qgt.workbench.costing.costs import gradient_circuits, oracle_gates, shots_needed
+from qgt.workbench.costing.costs import oracle_gates
 from qgt.workbench.costing.subject import Subject
-from qgt.workbench.costing.tracing import Batch, Trace
+from qgt.workbench.costing.tracing import trace_training_step
 from qgt.workbench.costing.twin import twin_cost
 
 Figures = dict[str, Any]
@@ -40,9 +40,6 @@ def resources(
         oracles: Whether to count under the assumptions of Theorem 6.1 as well.
         device: A backend whose device to route the circuits to.
     """
-    for name, value in {"epsilon": epsilon, "delta": delta}.items():
-        if not 1e-12 <= value < 1:
-            raise ConfigError(f"{name} must be at least 1e-12 and below 1, not {value}.")
     config, model, tokens = subject.config, subject.model, subject.ids.shape[1]
     forward = subject.trace()
     counter = _Counter(
@@ -50,7 +47,9 @@ def resources(
     )
     method = "spsa" if config.backend.gradient == "spsa" else "parameter-shift"
     passed = counter.table(forward)
-    step = counter.table(subject.trace(training=True), method, config.train.batch_size)
+    step = counter.table(
+        trace_training_step(model, subject.ids, config.train.seed, config.train.batch_size)
+    )
     quantum = sum(p.numel() for p in quantum_parameters(model))
     parameters = sum(p.numel() for p in model.parameters())
     kept = min(tokens, config.model.selector.get("k", tokens))
@@ -78,13 +77,12 @@ class _Counter:
     oracles: bool
     route: Callable[[Circuit], Cost] | None
 
-    def table(self, trace: Trace, gradient: str | None = None, sequences: int = 1) -> Figures:
+    def table(self, trace: Trace) -> Figures:
         """Return the figures of each stage and their total."""
         rows: dict[str, list[Figures]] = {stage: [] for stage in trace.stages}
-        for batch in trace.batches:
-            extra = gradient_circuits(batch, gradient) if gradient else 0
-            circuits = (batch.charge.circuits + extra) * sequences
-            rows[batch.charge.stage].append(self._figures(batch, circuits))
+        needed = shots_needed(trace, self.epsilon, self.delta)
+        for charge, shots in zip(trace.charges, needed, strict=True):
+            rows[charge.stage].append(self._figures(charge, shots))
         stages = {
             name: _joined(rows[name]) | {"success_probability": _success(trace, name)}
             for name in rows
@@ -94,10 +92,8 @@ class _Counter:
         lowest = None if None in chances else min(chances, default=1.0)
         return {"stages": stages, "total": total | {"success_probability": lowest}}
 
-    def _figures(self, batch: Batch, circuits: int) -> Figures:
-        charge, cost = batch.charge, count(batch.charge.circuit)
-        needed = shots_needed(batch, self.epsilon, self.delta)
-        runs = circuits * charge.bindings.rows // charge.circuits if batch.source else circuits
+    def _figures(self, charge: Charge, needed: int | None) -> Figures:
+        circuits, cost = charge.circuits, count(charge.circuit)
         figures = {
             "qubits": cost.qubits,
             "depth": cost.depth,
@@ -106,7 +102,7 @@ class _Counter:
             "shots": circuits * (charge.shots or 0),
             "shots_needed": None if needed is None else circuits * needed,
             "values_sent": circuits * _angles(charge.circuit),
-            "values_read": runs * _numbers(batch),
+            "values_read": circuits // charge.settings * _numbers(charge),
         }
         if self.oracles:
             figures["oracle_gates"] = circuits * _oracle_gates(charge.circuit)
@@ -125,21 +121,21 @@ def _angles(circuit: Circuit) -> int:
     return count_angles(circuit, circuit.widths)
 
 
-def _numbers(batch: Batch) -> int:
+def _numbers(charge: Charge) -> int:
     """Return how many numbers the stage takes from one row."""
-    charge, recipe = batch.charge, batch.recipe
-    if batch.draws or (recipe and recipe.values is not None):
-        return 1
-    return (recipe and recipe.signed) or charge.measurement.size(charge.circuit.qubits)
+    how, size = charge.call.postprocessing, charge.measurement.size(charge.circuit.qubits)
+    if charge.calibrating:
+        return size
+    return 1 if how.single_shot or how.values is not None else how.signed or size
 
 
 def _success(trace: Trace, stage: str) -> float | None:
     """Return the mean chance that a stage's states pass post-selection; None if it is unknown."""
     passed, circuits = 0.0, 0
-    for batch in trace.batches:
-        charge, chance = batch.charge, batch.charge.success
-        if charge.stage == stage and charge.measurement.flags and not charge.mitigating:
-            if chance is None or not batch.known:
+    for charge in trace.at(stage):
+        own = charge.stage == stage and not (charge.mitigating or charge.shifted)
+        if own and charge.measurement.flags:
+            if (chance := charge.success) is None or not charge.call.known:
                 return None
             passed, circuits = passed + chance * charge.circuits, circuits + charge.circuits
     return max(0.0, passed / circuits) if circuits else 1.0
@@ -157,7 +153,7 @@ def _total(name: str, column: list[Any]) -> int | None:
 
 
 def _router(device: Backend, trace: Trace) -> Callable[[Circuit], Cost]:
-    circuits = {batch.charge.circuit for batch in trace.batches}
+    circuits = {charge.circuit for charge in trace.charges}
     if (gates := sum(count(circuit).two_qubit_gates for circuit in circuits)) > _MOST_ROUTED:
         raise LimitError(
             f"The distinct circuits have {gates:,} two-qubit gates, and at most {_MOST_ROUTED:,} "

@@ -12,10 +12,11 @@ from qgt.config import Config, ModelConfig, read_config
 from qgt.config.files import read_toml
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError, LimitError
+from qgt.execution.dry_run import DryRun
 from qgt.model import Transformer
 from qgt.registry import installed
 from qgt.workbench.building import build_model, resolve
-from qgt.workbench.costing.tracing import Trace, trace
+from qgt.workbench.costing.tracing import trace_forward
 from qgt.workbench.data import load_splits
 from qgt.workbench.evaluation.prediction import encode_one
 from qgt.workbench.runs import open_run, read_manifest, saved_config
@@ -32,9 +33,9 @@ class Subject:
     model: Transformer
     ids: Tensor
 
-    def trace(self, *, training: bool = False, ideal: bool = False) -> Trace:
+    def trace(self, *, ideal: bool = False) -> DryRun:
         """Pass the sequence through the model. The same subject gives the same trace."""
-        return trace(self.model, self.ids, self.config.train.seed, training=training, ideal=ideal)
+        return trace_forward(self.model, self.ids, self.config.train.seed, ideal=ideal)
 
 
 def open_subject(
@@ -53,12 +54,12 @@ def open_subject(
     else:
         config = resolve(read_config(source, overrides))
     _check_size(config.model)
-    gradient = "spsa" if config.backend.gradient == "spsa" else None
+    gradient = "spsa" if config.backend.gradient == "spsa" else "parameter-shift"
     shared = {k: v for k, v in attrs.asdict(config.backend).items() if k != "options"}
     overrides["backend"] = shared | {"name": "native", "gradient": gradient}
     overrides["train"] = {**overrides.get("train", {}), "device": "cpu"}
     # A shot budget is shared out by a pass, which may be too large to run.
-    with torch.random.fork_rng(devices=[]), Trace():
+    with torch.random.fork_rng(devices=[]), DryRun():
         if is_run:
             run = open_run(folder, overrides)
             config, vocabulary, model = run.config, run.vocabulary, run.model

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from qgt.circuit import Circuit
-from qgt.execution import Bill, Expectations, Probabilities, Runner
-from qgt.execution.bill import Charge
+from qgt.execution import Charge, Expectations, Probabilities, Runner, Trace
 from qgt.execution.settings import means, rotated, settings
 
 _NEVER = 1e-10  # Below this chance of success, a circuit has no outcomes to compare.
@@ -42,11 +41,12 @@ def stage_fidelities(
         post-selection, and `error`: the root-mean-square error of the numbers that it measures,
         as a share of their own root mean square.
     """
-    recording = _Recording()
     with torch.no_grad():
-        _unbilled(recording.listen, noiseless.eval(), inputs)
+        trace = contextvars.Context().run(_traced, noiseless.eval(), inputs)
         totals: dict[str, _Totals] = {}
-        for charge in recording.charges:
+        for charge in trace.charges:
+            if not charge.bindings.rows:  # An emulated circuit is billed without any.
+                continue
             staged = copy.copy(runner)
             staged.stage = charge.stage
             if charge.shots:  # The stage sets its own.
@@ -59,18 +59,10 @@ def stage_fidelities(
     return {stage: total.as_dict() for stage, total in totals.items()}
 
 
-class _Recording(Bill):
-    def __init__(self) -> None:
-        super().__init__()
-        self.charges: list[Charge] = []
-
-    def record(self, charge: Charge) -> None:
-        if charge.bindings.rows:  # An emulated circuit is billed without any.
-            self.charges.append(charge)
-
-    def listen(self, model: nn.Module, inputs: Tensor) -> Tensor:
-        with self:
-            return torch.as_tensor(model(inputs))
+def _traced(model: nn.Module, inputs: Tensor) -> Trace:
+    with Trace() as trace:
+        model(inputs)
+    return trace
 
 
 @attrs.define

@@ -1,0 +1,68 @@
+"""The interface of a cost model: from traced circuits to figures such as seconds or dollars."""
+
+import abc
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from qgt.errors import PluginError
+from qgt.execution.bill import Charge
+from qgt.options import instantiate
+
+Figures = dict[str, float | None]
+
+
+class CostModel(abc.ABC):
+    """Prices circuits. To take options from `[costs.NAME]`, make the subclass an attrs class.
+
+    Attributes:
+        largest: The figures of which a total takes the largest, such as a number of qubits.
+            All others are added up.
+        remarks: What a reader must know to trust the figures, such as the date of the prices.
+    """
+
+    largest: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        """Sentences to show beside the figures. A plain class attribute will do."""
+        return ()
+
+    @abc.abstractmethod
+    def price(self, charge: Charge) -> Mapping[str, float | None]:
+        """Return the figures of one batch: `charge.circuits` runs of `charge.circuit`.
+
+        A batch is submitted by itself, since later ones depend on its results. Each of its
+        circuits takes `charge.shots` shots. Return the same names every time, with None for a
+        figure that is unknown.
+        """
+
+    def total(self, charges: Sequence[Charge]) -> Figures:
+        """Return the figures of several batches together, and no figures if there are none."""
+        return self.combine((self.price(charge), 1) for charge in charges)
+
+    def combine(self, parts: Iterable[tuple[Mapping[str, float | None], float]]) -> Figures:
+        """Join figures, each with how often it is paid. One unknown anywhere stays unknown."""
+        columns: dict[str, list[Any]] = {}
+        for figures, times in parts:
+            if not isinstance(figures, Mapping):
+                raise PluginError(
+                    f"{type(self).__name__}.price returned {figures!r}. Return a table of figures, "
+                    "such as {'seconds': 2.0}."
+                )
+            for name, value in figures.items():
+                once = value is None or name in self.largest
+                columns.setdefault(name, []).append(value if once else value * times)
+        return {
+            name: None if None in column else (max if name in self.largest else sum)(column)
+            for name, column in columns.items()
+        }
+
+
+def make_cost_model(name: str, options: Mapping[str, Any] | None = None) -> CostModel:
+    """Return the cost model that is registered as `name`, with these options.
+
+    Raises:
+        ConfigError: If the name or an option is unknown, or a value is wrong.
+    """
+    model: CostModel = instantiate("cost", name, CostModel, options or {}, f"costs.{name}")
+    return model

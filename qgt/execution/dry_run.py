@@ -1,0 +1,130 @@
+"""A trace that counts the circuits of a model of any size, and simulates only what it can."""
+
+import contextvars
+import math
+from collections.abc import Callable
+from typing import Self
+
+import attrs
+import torch
+from torch import Tensor
+
+from qgt.circuit.counting import count_angles
+from qgt.errors import LimitError
+from qgt.execution.bill import Charge
+from qgt.execution.calls import Call
+from qgt.execution.differentiation import linked
+from qgt.execution.evaluation import Evaluator, stand_in
+from qgt.execution.trace import Trace
+from qgt.noise import Noise
+
+MOST_WORK = 2**31  # Rows x amplitudes x operations that one pass simulates: a few seconds.
+_MOST_QUBITS = 22
+_MOST_PARAMETERS = 2**15
+_MOST_RESULTS = 2**26
+_MOST_ANGLES = 2**24  # Rows x parameters of a call whose gradient circuits are written out.
+
+_OPEN: contextvars.ContextVar["DryRun | None"] = contextvars.ContextVar("dry_run", default=None)
+
+
+class DryRun(Trace):
+    """A trace in which gradient circuits, and calls too large to simulate, get random results.
+
+    They are billed all the same. The gradients of a dry run therefore mean nothing.
+
+    Args:
+        simulate: Whether to simulate anything.
+        ideal: Whether to leave out the model's shots and noise.
+        backward: Whether a backward pass will follow, and bill the gradient circuits. If not,
+            and for calls too large to lower, they are worked out from the number of angles.
+
+    Attributes:
+        complete: Whether every call so far was simulated.
+        estimated: Whether some gradient circuits were worked out, and not traced.
+        work: Rows x amplitudes x operations simulated so far.
+    """
+
+    def __init__(
+        self, *, simulate: bool = True, ideal: bool = False, backward: bool = False
+    ) -> None:
+        super().__init__()
+        self.complete, self.estimated, self.work = True, False, 0.0
+        self._simulate, self._ideal, self._backward = simulate, ideal, backward
+
+    def __enter__(self) -> Self:
+        self._token = _OPEN.set(self)
+        return super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        _OPEN.reset(self._token)
+        super().__exit__()
+
+    def record(self, charge: Charge) -> None:
+        """Add a batch. After random results, no chance of success is the model's own."""
+        super().record(charge)
+        if not self.complete:
+            self.stages[charge.stage].success_probability = None
+
+    def answer(
+        self, call: Call, evaluate: Evaluator, run: Callable[[Evaluator, Call], Tensor]
+    ) -> Tensor:
+        """Return a call's rows: from `run` if it is small enough, and else at random."""
+        bindings, size = call.bindings, call.measurement.size(call.circuit.qubits)
+        if (results := math.prod(bindings.shape) * size) > _MOST_RESULTS:
+            raise LimitError(
+                f"Stage {call.stage} reads {results:,} numbers at once, and at most "
+                f"{_MOST_RESULTS:,} can be counted. Use a smaller model."
+            )
+        if self._ideal:
+            evaluate = attrs.evolve(evaluate, shots=None, calibration_shots=None, noise=Noise())
+        call.known, first = self.complete, len(self.charges)
+        parameters = sum(len(op.parameters) for op in call.circuit.operations)
+        work = _work(call, parameters, evaluate.noise)
+        if self._simulate and self.work + work <= MOST_WORK:
+            self.work += work
+            if self._backward and bindings.rows * parameters <= _MOST_ANGLES:
+                return run(attrs.evolve(evaluate, dry=True), call)
+            with torch.no_grad():
+                rows = run(attrs.evolve(evaluate, gradient=None), call)
+        else:
+            self.complete, rows = False, self._unrun(call, evaluate)
+        if evaluate.gradient is None:
+            return rows
+        for charge in self.charges[first:]:
+            self._estimate_gradient(call, charge, evaluate.gradient)
+        return linked(rows, bindings)
+
+    def _unrun(self, call: Call, evaluate: Evaluator) -> Tensor:
+        if self._simulate and evaluate.noise.mitigation != "none":
+            raise LimitError(
+                f"Stage {call.stage} is too large to simulate, and mitigation is counted only by "
+                "running it. Set noise.mitigation=none, or use a smaller model."
+            )
+        evaluate.bill(call.circuit, call.measurement, call.bindings, None)
+        return stand_in(call.circuit, call.measurement, call.bindings)
+
+    def _estimate_gradient(self, call: Call, charge: Charge, method: str) -> None:
+        """Bill two circuits for each angle that moves; zero amplitudes would add a few more."""
+        moving = [n for n in call.circuit.widths if call.bindings.groups[n].requires_grad]
+        if not (angles := count_angles(call.circuit, moving)):
+            return
+        self.estimated = True
+        if not charge.calibrating:
+            shifts = 2 if method == "spsa" else 2 * angles * charge.folds
+            charge = attrs.evolve(charge, shifted=True, circuits=charge.circuits * shifts)
+        self.record(charge)
+
+
+def open_dry_run() -> DryRun | None:
+    """Return the dry run whose `with` block this code is in, if any."""
+    return _OPEN.get()
+
+
+def _work(call: Call, parameters: int, noise: Noise) -> float:
+    steps = len(call.circuit.operations)
+    qubits = call.circuit.qubits * (2 if noise.on_gates and not noise.trajectories else 1)
+    if qubits > _MOST_QUBITS or parameters > _MOST_PARAMETERS:
+        return math.inf
+    if noise.gate_by_gate:
+        steps = (steps + 2 * parameters) * sum(noise.extrapolation) * (noise.trajectories or 1)
+    return float(call.bindings.rows * steps << qubits)
