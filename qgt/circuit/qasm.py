@@ -1,15 +1,56 @@
-"""Write a bound circuit as OpenQASM 3."""
+"""Write a bound circuit as OpenQASM, in the dialect that an SDK reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
 
 from qgt.circuit.bindings import Bindings
 from qgt.circuit.circuit import Circuit
 from qgt.circuit.lowering import lower
 
-_NAMES = {"Phase": "p", "GlobalPhase": "gphase"}
+
+@attrs.frozen(kw_only=True)
+class Dialect:
+    """The OpenQASM that one SDK reads.
+
+    Attributes:
+        names: The gates whose name is not their label in lower case. Global phase, which no counts
+            show, is written only if it is named here.
+        identity: The gate that keeps an idle qubit, if the SDK would drop it.
+        measure: The statement that reads a qubit into a bit; None if the SDK measures by itself.
+    """
+
+    header: tuple[str, ...] = ("OPENQASM 3.0;",)
+    names: Mapping[str, str]
+    qubits: str = "qubit[{}] q;"
+    bits: str = "bit[{}] c;"
+    identity: str | None = "id"
+    measure: str | None = "c[{bit}] = measure q[{qubit}];"
 
 
-def qasm_programs(circuit: Circuit, bindings: Bindings, measured: Sequence[int]) -> Iterator[str]:
+DIALECTS = {
+    "qiskit": Dialect(
+        header=("OPENQASM 3.0;", 'include "stdgates.inc";'),
+        names={"Phase": "p", "GlobalPhase": "gphase"},
+        identity=None,
+    ),
+    "braket": Dialect(
+        names={"Phase": "phaseshift", "Sdg": "si", "Tdg": "ti", "CX": "cnot"}, identity="i"
+    ),
+    "cirq": Dialect(
+        header=("OPENQASM 2.0;", 'include "qelib1.inc";'),
+        names={"Phase": "u1"},
+        qubits="qreg q[{}];",
+        bits="creg c[{}];",
+        measure="measure q[{qubit}] -> c[{bit}];",
+    ),
+    "pennylane": Dialect(names={"Phase": "p"}, measure=None),
+}
+
+
+def qasm_programs(
+    circuit: Circuit, bindings: Bindings, measured: Sequence[int], dialect: str = "qiskit"
+) -> Iterator[str]:
     """Yield a program for each row that is run, in the lowered gates that `count` counts.
 
     Qubit i is `q[i]`, and `measured[j]` is read into `c[j]`.
@@ -26,14 +67,19 @@ def qasm_programs(circuit: Circuit, bindings: Bindings, measured: Sequence[int])
     cx q[0], q[1];
     c[0] = measure q[1];
     """
-    lowered = lower(circuit)
-    lines = ["OPENQASM 3.0;", 'include "stdgates.inc";', f"qubit[{circuit.qubits}] q;"]
-    lines += [f"bit[{len(measured)}] c;"] * bool(measured)
-    for op in lowered.circuit.operations:
-        gate = _NAMES.get(op.name, op.label.lower()) + "({!r})" * len(op.parameters)
+    words, lowered = DIALECTS[dialect], lower(circuit)
+    lines = [*words.header, words.qubits.format(circuit.qubits)]
+    lines += [words.bits.format(len(measured))] * bool(measured and words.measure)
+    used = {qubit for op in lowered.circuit.operations for qubit in op.qubits}
+    idle = [qubit for qubit in range(circuit.qubits) if qubit not in used]
+    lines += [f"{words.identity} q[{qubit}];" for qubit in idle if words.identity]
+    written = [op for op in lowered.circuit.operations if op.qubits or op.name in words.names]
+    for op in written:
+        gate = words.names.get(op.label, op.label.lower()) + "({!r})" * len(op.parameters)
         lines.append(f"{gate} {', '.join(f'q[{qubit}]' for qubit in op.qubits)}".strip() + ";")
-    lines += [f"c[{bit}] = measure q[{qubit}];" for bit, qubit in enumerate(measured)]
+    if words.measure:
+        lines += [words.measure.format(bit=bit, qubit=qubit) for bit, qubit in enumerate(measured)]
     template = "\n".join([*lines, ""])
-    angles = [angle for op in lowered.circuit.operations for angle in op.parameters]
+    angles = [angle for op in written for angle in op.parameters]
     for row in lowered.bind(bindings).table(angles):
         yield template.format(*row.tolist())

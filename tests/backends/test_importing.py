@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from qiskit import QuantumCircuit, qasm2, qasm3
+from qiskit import QuantumCircuit, qasm2, qasm3, transpile
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit import library as gates
 from qiskit.circuit.random import random_circuit
-from qiskit.quantum_info import Operator, random_clifford, random_unitary
+from qiskit.quantum_info import Operator, Statevector, random_clifford, random_unitary
+from qiskit.transpiler import CouplingMap
 
+import qgt
 from qgt import Input, Weight, ops
 from qgt.errors import CircuitError
-from qgt_backends.qiskit import from_qasm, from_qiskit
+from qgt_backends.qiskit import from_qasm, from_qiskit, qasm_parameters
 from qgt_conformance import oracle
 
 HEAD = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[2]; creg c[2];'
@@ -82,13 +84,63 @@ def test_parameters_become_inputs_and_weights_and_may_be_combined_linearly():
 
 
 @pytest.mark.parametrize(
-    "angle", [lambda a, b: a * b, lambda a, _: a.sin(), lambda a, _: 1 / a, lambda a, _: abs(a)]
+    "angle",
+    [
+        lambda a, b: a * b,
+        lambda a, _: a.sin(),
+        lambda a, _: 1 / a,
+        lambda a, _: abs(a),
+        lambda a, b: 2**a - (b**2).log() / (a.arccos() + 1),
+    ],
 )
-def test_an_angle_that_is_not_linear_is_refused(angle):
+def test_an_angle_need_not_be_linear(angle):
+    circuit = QuantumCircuit(2)
+    circuit.crx(angle(Parameter("a"), Parameter("b")), 0, 1)
+    values = [-0.7, 0.4][: circuit.num_parameters]
+    assert_same(from_qiskit(circuit), circuit.assign_parameters(values), weights=values)
+
+
+def test_a_function_that_qgt_lacks_is_refused():
     circuit = QuantumCircuit(1)
-    circuit.rx(angle(Parameter("a"), Parameter("b")), 0)
-    with pytest.raises(CircuitError, match="not linear"):
+    circuit.rx(Parameter("a").sign(), 0)
+    with pytest.raises(CircuitError, match=r"cannot use sign\(a\)"):
         from_qiskit(circuit)
+
+
+def test_the_zz_feature_map_directly_and_through_qasm():
+    circuit, x = gates.zz_feature_map(3), [0.3, 1.1, -2.0]
+    text = qasm3.dumps(circuit)
+    bound = circuit.assign_parameters(x)
+    assert_same(from_qiskit(circuit, inputs=list(circuit.parameters)), bound, [x])
+    assert_same(from_qasm(text, inputs=qasm_parameters(text)), bound, [x])
+
+
+def test_initialize_prepares_fresh_qubits_only():
+    circuit = QuantumCircuit(3)
+    circuit.h(1)
+    circuit.initialize([0.6, 0, 0.48j, -0.64], [2, 0])
+    got = qgt.run(from_qiskit(circuit), qgt.Statevector())
+    np.testing.assert_allclose(got, Statevector(circuit).reverse_qargs().data, atol=1e-6)
+    circuit.initialize([0.6, 0.8], 1)
+    with pytest.raises(CircuitError, match="initialize of qubit 1 after other gates"):
+        from_qiskit(circuit)
+
+
+@pytest.mark.parametrize(
+    ("places", "level", "width"), [([3, 0, 2, 1], 1, 4), (None, 2, 4), ([5, 1, 0, 3], 1, 6)]
+)
+def test_a_transpiled_circuit_gets_its_qubits_back(places, level, width):
+    circuit = random_circuit(4, 4, seed=3)
+    circuit.swap(0, 3)
+    line = CouplingMap.from_line(40 if places else 4)
+    options = {"initial_layout": places, "optimization_level": level, "seed_transpiler": 0}
+    routed = transpile(circuit, basis_gates=["u", "cx"], coupling_map=line, **options)
+    assert routed.layout.final_index_layout() != routed.layout.initial_index_layout(True)
+    got = from_qiskit(routed)
+    assert 4 <= got.qubits <= width
+    wanted = np.kron(Operator(circuit).reverse_qargs().data, np.eye(2 ** (got.qubits - 4)))
+    np.testing.assert_allclose(oracle.unitary(got), wanted, atol=1e-7)
+    assert from_qiskit(routed, apply_layout=False).qubits == routed.num_qubits
 
 
 def test_final_measurements_and_barriers_are_dropped(tmp_path):
@@ -110,7 +162,7 @@ def test_qasm_3_keeps_its_global_phase_and_its_inputs():
     ("text", "cause"),
     [
         (f"{HEAD} measure q[0] -> c[0]; h q[0];", "Mid-circuit measurement"),
-        (f"{HEAD} reset q[1];", "reset"),
+        (f"{HEAD} h q[1]; reset q[1];", "reset"),
         (f"{HEAD} if (c == 1) x q[1];", "Classical control"),
         (f"{HEAD3} c[0] = measure q[0]; if (c[0]) x q[1];", "Classical control"),
         (f"{HEAD} opaque magic a; magic q[0];", "'magic' has no gates"),

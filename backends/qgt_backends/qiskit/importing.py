@@ -1,21 +1,22 @@
-"""Bring circuits in from Qiskit and from OpenQASM."""
+"""Bring circuits in from Qiskit."""
 
+import functools
 import math
-import re
+import operator
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from qiskit import QuantumCircuit, qasm2, qasm3, transpile
+from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterExpression
 from qiskit.exceptions import QiskitError
+from qiskit.transpiler import TranspileLayout
 
 from qgt import Circuit, Input, Weight, ops
 from qgt.circuit import GATES as TABLE
 from qgt.circuit import Operation, Symbol
 from qgt.errors import CircuitError, LimitError
+from qgt_backends.importing import MOST_INSTRUCTIONS, MOST_NESTING, Angle, reading_all
 from qgt_backends.qiskit.translation import GATES
-from qgt_backends.sdk import needing
 
 _LABELS = {name: label for label, name in GATES.items()} | {
     "ch": "CH",
@@ -26,85 +27,105 @@ _LABELS = {name: label for label, name in GATES.items()} | {
     "cswap": "CSWAP",
     "ccz": "CCZ",
 }
-_MOST_INSTRUCTIONS = 10**6
+_OPERATORS = {"Add": operator.add, "Mul": operator.mul, "Pow": operator.pow}
+_METHODS = {name: name for name in ("sin", "cos", "tan", "exp", "log")} | {
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "Abs": "__abs__",
+}
 
 
-def from_qiskit(circuit: QuantumCircuit, *, inputs: Sequence[Parameter] = ()) -> Circuit:
+def from_qiskit(
+    circuit: QuantumCircuit, *, inputs: Sequence[Parameter] = (), apply_layout: bool = True
+) -> Circuit:
     """Return the circuit with the same unitary, global phase included. Qubit i stays qubit i.
 
-    Final measurements, barriers and delays are dropped. Other measurements, resets and classical
-    control are refused. An angle may be linear in the parameters.
+    Final measurements, barriers and delays are dropped, and so are resets of qubits that are still
+    in |0>, as in `initialize`.
 
     Args:
         circuit: Qiskit's circuit.
         inputs: The parameters that become `Input(0)`, `Input(1)` and so on. The others become
             `Weight`s, in the order of `circuit.parameters`.
+        apply_layout: Whether a transpiled circuit gets back the qubits that it had before. SWAPs
+            at the end then undo its routing, and the device's idle qubits are left out.
+
+    Returns:
+        The circuit in qgt's operations.
+
+    Raises:
+        CircuitError: If it has other measurements or resets, or classical control.
+        LimitError: If it has too many gates, or they are nested too deeply.
     """
     if not isinstance(circuit, QuantumCircuit):
         raise CircuitError(f"from_qiskit takes a QuantumCircuit, not a {type(circuit).__name__}.")
     known, inputs = list(circuit.parameters), list(inputs)
     if len(set(inputs).intersection(known)) < len(inputs):
         raise CircuitError(f"inputs must be distinct parameters of the circuit, not {inputs}.")
+    given = set(inputs)
+    converted = convert(circuit, inputs, [p for p in known if p not in given])
+    if circuit.layout is None or not apply_layout:
+        return converted
+    return _before_layout(converted, circuit.layout)
+
+
+def convert(
+    circuit: QuantumCircuit, inputs: Sequence[Parameter], weights: Sequence[Parameter]
+) -> Circuit:
+    """Return the circuit on its own qubits, with its parameters in the order given."""
     symbols: dict[Parameter, Symbol] = {p: Input(i) for i, p in enumerate(inputs)}
-    symbols |= {p: Weight(j) for j, p in enumerate([p for p in known if p not in symbols])}
-    reader = _Reader(symbols)
-    return Circuit(circuit.num_qubits, list(reader.circuit(circuit, range(circuit.num_qubits))))
+    symbols |= {p: Weight(j) for j, p in enumerate(weights)}
+    steps = list(_Reader(symbols).circuit(circuit, range(circuit.num_qubits)))
+    return reading_all(circuit.num_qubits, steps, symbols.values())
 
 
-def from_qasm(source: str | Path) -> Circuit:
-    """Return the circuit of an OpenQASM 2 or 3 program, as `from_qiskit` does.
-
-    A string is the program's text, and a `Path` a UTF-8 file that holds it. Only the standard
-    gate libraries can be included.
-
-    >>> bell = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[2]; h q[0]; cx q[0], q[1];'
-    >>> [op.label for op in from_qasm(bell).operations]
-    ['H', 'CX']
-    """
-    try:
-        text = source.read_text(encoding="utf-8-sig") if isinstance(source, Path) else source
-    except (OSError, UnicodeError) as error:
-        raise CircuitError(f"Cannot read {source}: {error}. Give a UTF-8 file.") from None
-    if not isinstance(text, str):
-        raise CircuitError(f"from_qasm takes text or a Path, not a {type(source).__name__}.")
-    code = re.sub(r"//.*", "", text)
-    if re.match(r"\s*OPENQASM\s+2", code):
-        own = re.findall(r"\bgate\s+(\w+)", code)  # These must not give way to Qiskit's namesakes.
-        legacy = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
-        load, options = qasm2.loads, {"include_path": (), "custom_instructions": legacy}
-    else:
-        with needing("qiskit-qasm3-import", "OpenQASM 3"):
-            import qiskit_qasm3_import  # noqa: F401
-        load, options = qasm3.loads, {}
-    try:
-        circuit = load(text, **options)
-    except Exception as error:  # The reader lets errors of several libraries through.
-        raise CircuitError(
-            f"Qiskit cannot read this as OpenQASM: {str(error) or 'its syntax is wrong'}. "
-            "Mend the program. To read a file, give a pathlib.Path."
-        ) from error
-    return from_qiskit(circuit)
+def _before_layout(circuit: Circuit, layout: TranspileLayout) -> Circuit:
+    starts, ends = layout.initial_index_layout(), layout.final_index_layout(filter_ancillas=False)
+    used = {qubit for op in circuit.operations for qubit in op.qubits}
+    used |= {place for pair in zip(starts, ends, strict=True) if len({*pair}) > 1 for place in pair}
+    own = len(layout.final_index_layout())
+    kept = [qubit for qubit, place in enumerate(starts) if qubit < own or place in used]
+    order = [starts[qubit] for qubit in kept]
+    order += sorted(set(starts) - set(order))
+    labels = {place: label for label, place in enumerate(order)}
+    steps = list(circuit.on([labels[place] for place in range(circuit.qubits)]).operations)
+    where = [labels[ends[qubit]] for qubit in kept]
+    for label in range(len(kept)):
+        if (place := where[label]) != label:
+            steps.append(ops.SWAP(label, place))
+            where[where.index(label)], where[label] = place, label
+    return Circuit(len(kept), steps)
 
 
 class _Reader:
     def __init__(self, symbols: dict[Parameter, Symbol]) -> None:
         self._symbols = symbols
         self._measured: set[int] = set()
-        self._count = 0
+        self._touched: set[int] = set()
+        self._count = self._depth = 0
 
     def circuit(self, circuit: QuantumCircuit, qubits: Sequence[int]) -> Iterator[Operation]:
+        self._depth += 1
+        if self._depth > MOST_NESTING + 10:  # A standard gate's definition adds a few levels.
+            raise LimitError(f"Gates may be nested {MOST_NESTING} deep. Decompose the circuit.")
         for angle in self._terms(circuit.global_phase):
             yield ops.GlobalPhase(angle)
         places = dict(zip(circuit.qubits, qubits, strict=True))
         for step in circuit.data:
             yield from self._instruction(step, [places[qubit] for qubit in step.qubits])
+        self._depth -= 1
 
     def _instruction(self, step: CircuitInstruction, qubits: list[int]) -> Iterator[Operation]:
         self._count += 1
-        if self._count > _MOST_INSTRUCTIONS:
-            raise LimitError(f"Import a circuit of at most {_MOST_INSTRUCTIONS:,} instructions.")
+        if self._count > MOST_INSTRUCTIONS:
+            raise LimitError(f"Import a circuit of at most {MOST_INSTRUCTIONS:,} instructions.")
+        if step.name == "reset" and self._touched.isdisjoint(qubits):
+            return
         if step.is_control_flow() or step.name in ("reset", "store"):
-            kind = "A reset" if step.name == "reset" else f"Classical control ({step.name})"
+            kind = f"Classical control ({step.name})"
+            if step.name == "reset":
+                kind = f"A reset or initialize of qubit {qubits[0]} after other gates"
             raise CircuitError(f"{kind} is not supported: qgt's circuits are unitary. Remove it.")
         if step.name == "measure":
             self._measured.update(qubits)
@@ -116,6 +137,7 @@ class _Reader:
     def _standard(self, step: CircuitInstruction, qubits: list[int]) -> Iterator[Operation]:
         if step.name == "id":
             return
+        self._touched.update(qubits)
         if again := self._measured.intersection(qubits):
             raise CircuitError(
                 f"Mid-circuit measurement is not supported: qubit {min(again)} is measured "
@@ -133,7 +155,7 @@ class _Reader:
             yield from self.circuit(step.operation.definition, qubits)
 
     def _terms(self, angle: Any) -> list[Any]:
-        """Return scaled symbols and a constant that add up to the angle, leaving out a zero."""
+        """Return what adds up to the angle: scaled symbols and a constant, or one expression."""
         if not isinstance(angle, ParameterExpression) or not angle.parameters:
             return [float(angle)] if float(angle) else []
         used = sorted(angle.parameters, key=lambda parameter: parameter.name)
@@ -144,12 +166,25 @@ class _Reader:
         except (ArithmeticError, QiskitError, RuntimeError, TypeError, ValueError):
             slopes, offset, probe = [], 0, math.nan
         if not math.isclose(probe, offset - sum(slopes), abs_tol=1e-9):
-            raise CircuitError(
-                f"The angle {angle} is not linear in its parameters. Give it a parameter of its "
-                "own, and compute that in torch."
-            )
+            return [self._formula(angle.sympify(), used).parameter]
         scaled = [self._symbols[p] * slope for p, slope in zip(used, slopes, strict=True)]
         return [*scaled, *self._terms(offset)]
+
+    def _formula(self, node: Any, used: list[Parameter]) -> Any:
+        """Return a float or an `Angle` for a SymPy expression."""
+        if not node.free_symbols and node.is_real:
+            return float(node)
+        if node.is_Symbol:
+            return Angle(self._symbols[next(p for p in used if p.name == node.name)])
+        kind, parts = type(node).__name__, [self._formula(part, used) for part in node.args]
+        if kind in _OPERATORS:
+            return functools.reduce(_OPERATORS[kind], parts)
+        if kind not in _METHODS:
+            raise CircuitError(
+                f"An angle cannot use {node}. Give it a parameter of its own, and compute that in "
+                "torch."
+            )
+        return getattr(parts[0], _METHODS[kind])()
 
 
 def _definition(operation: Any) -> QuantumCircuit:
