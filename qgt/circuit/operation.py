@@ -37,6 +37,7 @@ class Operation:
         parameters: Its angle or amplitudes, once for each value of `index`.
         controls: Pairs of a qubit and the bit that it must hold: 1 is closed, 0 is open.
         index: The qubits, most significant first, whose value picks the parameters.
+        entangler: Whether a run without entanglement leaves it out; None if it is not marked.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Operation:
     parameters: tuple[Parameter, ...] = attrs.field(default=(), converter=_parameters)
     controls: tuple[tuple[int, int], ...] = attrs.field(default=(), converter=_controls)
     index: tuple[int, ...] = attrs.field(default=(), converter=as_qubits)
+    entangler: bool | None = attrs.field(default=None, kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if self.name not in GATES:
@@ -82,6 +84,10 @@ class Operation:
         """The parameters for each value of the index."""
         each = len(self.parameters) >> len(self.index)
         return [self.parameters[i * each : (i + 1) * each] for i in range(1 << len(self.index))]
+
+    def marked(self, *, entangler: bool) -> "Operation":
+        """Return this operation marked as one that a run without entanglement removes, or keeps."""
+        return attrs.evolve(self, entangler=entangler)
 
     def inverse(self) -> "Operation":
         """Return the operation that undoes this one."""

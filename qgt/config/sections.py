@@ -101,6 +101,19 @@ class BackendConfig:
 
 
 @attrs.frozen(kw_only=True)
+class ControlsConfig:
+    """Controls by stage, as in `qgt.execution.Controls`. "*" names every stage.
+
+    `dead` stages give uniform outcomes, `unentangled` ones lose their entanglers, and `bond` is a
+    table of the bond dimension that each stage's states are truncated to.
+    """
+
+    dead: str | tuple[str, ...] | None = None
+    unentangled: str | tuple[str, ...] | None = None
+    bond: Table | None = None
+
+
+@attrs.frozen(kw_only=True)
 class DataConfig:
     """A data set's name and its `options`, or a file and how to read it.
 
@@ -153,7 +166,7 @@ class TrainConfig:
 
 @attrs.frozen(kw_only=True)
 class Config:
-    """Everything that decides a run."""
+    """Everything that decides a run, and under `costs` the options of each cost model."""
 
     preset: str = "tiny"
     model: ModelConfig = attrs.Factory(ModelConfig)
@@ -161,6 +174,8 @@ class Config:
     noise: Noise = attrs.Factory(Noise)
     data: DataConfig = attrs.Factory(DataConfig)
     train: TrainConfig = attrs.Factory(TrainConfig)
+    controls: ControlsConfig = attrs.Factory(ControlsConfig)
+    costs: Table | None = None
 
     def updated(self, *layers: Mapping[str, Any]) -> "Config":
         """Return this config with each nested table laid over it in turn.
@@ -182,6 +197,7 @@ class Config:
         """Return the nested table that a file would hold. Keys that are not set are left out."""
         table = attrs.asdict(self)
         table["backend"] |= table["backend"].pop("options")
+        table["controls"] = without_none(table["controls"]) or None
         return without_none(table)
 
     def to_toml(self) -> str:

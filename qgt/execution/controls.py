@@ -93,6 +93,15 @@ class Controls:
             check_keys(keys, stages, f"controls.{kind}: ")
 
 
+def as_controls(controls: Controls | Mapping[str, Any] | None) -> Controls | None:
+    """Return controls that may be given as a table of their arguments."""
+    if controls is None or isinstance(controls, Controls):
+        return controls
+    for key in controls.keys() - (known := attrs.fields_dict(Controls)):
+        raise ConfigError(f"Unknown control {key!r}. {suggest(key, known)}")
+    return Controls(**{key: value for key, value in controls.items() if value is not None})
+
+
 @attrs.frozen(kw_only=True)
 class StageControl:
     """What the controls in force come to for one stage."""

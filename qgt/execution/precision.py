@@ -1,6 +1,5 @@
 """How many shots put each of a stage's numbers within a given error."""
 
-import contextvars
 import math
 
 import attrs
@@ -8,10 +7,11 @@ import torch
 from torch import Tensor
 
 from qgt.errors import ConfigError
-from qgt.execution.bill import Charge
+from qgt.execution.backend import make_backend
+from qgt.execution.bill import Bill, Charge
 from qgt.execution.calls import Call
+from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Expectations, Probabilities
-from qgt.execution.runner import Runner
 from qgt.execution.trace import Trace
 from qgt.noise import Noise
 
@@ -72,15 +72,22 @@ def _shots_times_error_squared(charge: Charge, epsilon: float) -> float:
 
 def _without_shots(call: Call, noise: Noise) -> Call:
     """Simulate a call again exactly, as a few shots say too little about its variance."""
-    bindings, trace = call.bindings, Trace()
-
-    def simulate() -> None:
-        with trace, torch.no_grad():
-            values = bindings.inputs, bindings.weights, bindings.where
-            Runner(noise=noise).run(call.circuit, call.measurement, *values)
-
-    contextvars.Context().run(simulate)
-    return attrs.evolve(call, results=trace.calls[0].results, success=trace.calls[0].success)
+    exact = attrs.evolve(call, results=None, success=None)
+    name, backend = make_backend("native")
+    evaluate = Evaluator(
+        call=exact,
+        name=name,
+        backend=backend,
+        shots=None,
+        calibration_shots=None,
+        generator=None,
+        gradient=None,
+        bills=(Bill(),),  # Billing is what notes each row's chance of success.
+        noise=noise,
+    )
+    with torch.no_grad():
+        exact.results = evaluate.extrapolated(call.circuit, call.measurement, call.bindings)
+    return exact
 
 
 def _variance(call: Call, results: Tensor) -> Tensor:

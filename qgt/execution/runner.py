@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import BASIS, Bindings, Circuit
-from qgt.circuit.entanglers import without_entanglers
+from qgt.circuit.entanglers import with_marks, without_entanglers
 from qgt.errors import CircuitError, ConfigError, LimitError, suggest
 from qgt.execution.arguments import Inputs, bind
 from qgt.execution.backend import Backend, described, make_backend
 from qgt.execution.bill import Charge, open_bills
 from qgt.execution.calls import Call, Postprocessing, declared
-from qgt.execution.controls import Controls, control_of
+from qgt.execution.controls import Controls, as_controls, control_of, in_force
 from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked, own_gradients
 from qgt.execution.dry_run import open_dry_run
 from qgt.execution.evaluation import Evaluator, result_type
@@ -34,7 +34,7 @@ class Runner:
     Attributes:
         stage_shots: Shots that replace `shots` in some stages, by full name or "*" for all
             others. The stages share this table, until one is given `shots` of its own.
-        trainable: Whether its stage is of the family "pqc", where unmarked gates may be entanglers.
+        trainable: Whether unmarked gates may be entanglers. In a model, that is the family "pqc".
     """
 
     def __init__(
@@ -45,11 +45,11 @@ class Runner:
         gradient: str | None = None,
         noise: Noise | Mapping[str, Any] | None = None,
         *,
-        controls: Controls | None = None,
+        controls: Controls | Mapping[str, Any] | None = None,
     ) -> None:
         self.name, self.backend = make_backend(backend)
         self._shots = _whole(shots, "shots", least=1)
-        self.stage, self.trainable, self.controls = "", False, controls
+        self.stage, self.trainable, self.controls = "", True, as_controls(controls)
         self.postprocessing = Postprocessing()
         self.stage_shots: dict[str, int | None] = {}
         self.noise = self._simulable(as_noise(noise))
@@ -115,6 +115,15 @@ class Runner:
         runner.postprocessing = attrs.evolve(self.postprocessing, **changes)
         return runner
 
+    def marked(self, circuit: Circuit, flags: tuple[int, ...]) -> Circuit:
+        """Mark this stage's entanglers in a circuit, if a control may remove them anywhere.
+
+        The marks stay right when a later stage extends the circuit and runs it.
+        """
+        if not any(controls.unentangled for controls in in_force(self.controls)):
+            return circuit
+        return with_marks(circuit, flags, trainable=self.trainable)
+
     def generator(self) -> np.random.Generator:
         """Return a new generator, seeded from this runner's stream or else from torch's."""
         if self._stream is None:
@@ -136,8 +145,8 @@ class Runner:
         size = runner._check(circuit, measurement)
         bindings, dtype = bind(circuit, inputs, weights, where)
         postprocessing = declared(self.postprocessing, circuit)
-        if control and control.unentangled and self.trainable:
-            circuit = without_entanglers(circuit, measurement.flags)
+        if control and control.unentangled:
+            circuit = without_entanglers(self.marked(circuit, measurement.flags))
         call = Call(
             stage=stage,
             circuit=circuit,

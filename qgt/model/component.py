@@ -11,6 +11,7 @@ from qgt.errors import ConfigError, PluginError, suggest
 from qgt.execution import Runner
 from qgt.model.encoded import Encoded, Kind, Vectors
 from qgt.model.readout import read
+from qgt.model.scores import Scores
 from qgt.options import Choice, split_choice, structure
 from qgt.registry import PLACES, SLOT_DEFAULTS, installed
 
@@ -126,6 +127,8 @@ class Component(nn.Module):
         super().__init__()
         self.site, self.options = site, options
         self.name, self.emulates = type(self).__name__, False
+        if self.family != "classical":
+            self.register_forward_hook(_mark_entanglers)
 
     def load(self, x: Vectors) -> Encoded:
         """Return `x` as a state of a kind that this component takes.
@@ -145,6 +148,16 @@ class Component(nn.Module):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value!r}" for key, value in attrs.asdict(self.options).items())
+
+
+def _mark_entanglers(component: Component, _: object, output: Any) -> Any:
+    """Mark a circuit that leaves a component unmeasured, since another stage will run it."""
+    if isinstance(output, Scores):
+        output.test = _mark_entanglers(component, _, output.test)
+    if not isinstance(output, Encoded):
+        return output
+    circuit = component.site.runner.marked(output.circuit, output.flags)
+    return output if circuit is output.circuit else attrs.evolve(output, circuit=circuit)
 
 
 def check_size(name: str, value: object) -> None:

@@ -32,7 +32,8 @@ def read(x: Vectors, runner: Runner) -> Tensor:
     outcomes = Probabilities((x.circuit.qubits, *x.data), flags=x.flags)
     factor = x.scale * math.sqrt(2 ** len(x.data))
     runner = runner.scaled(factor, signed=x.width)
-    chances = runner.run(_interfered(x.circuit, x.data), outcomes, x.inputs, where=where)
+    circuit = _interfered(runner.marked(x.circuit, x.flags), x.data)
+    chances = runner.run(circuit, outcomes, x.inputs, where=where)
     plus, minus = chances.chunk(2, -1)
     values = (plus - minus)[..., : x.width] * factor.unsqueeze(-1)
     return values if x.tangent is None else values + x.tangent
@@ -72,7 +73,7 @@ def _interfered(circuit: Circuit, data: tuple[int, ...]) -> Circuit:
     """Prepare the vector where a new last qubit is 0 and the uniform state where it is 1."""
     switch = circuit.qubits
     vector = [_unless(switch, op) for op in circuit.operations]
-    uniform = [ops.H(qubit).controlled(switch) for qubit in data]
+    uniform = [ops.H(qubit).controlled(switch).marked(entangler=False) for qubit in data]
     return Circuit(switch + 1, [ops.H(switch), *vector, *uniform, ops.H(switch)])
 
 

@@ -73,7 +73,7 @@ class Ansatz:
         for layer in range(self.layers):
             steps += between if layer else ()
             steps += [Operation(gate, [q], [next(supply)]) for q in qubits for gate in self.gates]
-            steps += self._entanglers(qubits, supply, layer)
+            steps += [op.marked(entangler=True) for op in self._entanglers(qubits, supply, layer)]
         return steps
 
     def _entanglers(

@@ -22,7 +22,7 @@ from qgt_plugins.subroutines.head_ansatz import ForEachHead
 def unary_loading(width: int) -> Circuit:
     """Return a tree of width - 1 RBS gates, which loads a vector from its `unary_angles`."""
     tree = [ops.RBS(Input(i), low, middle) for i, (low, middle, _) in enumerate(_splits(0, width))]
-    return Circuit(width, [ops.X(0), *tree])
+    return Circuit(width, [ops.X(0), *(op.marked(entangler=False) for op in tree)])
 
 
 def unary_angles(x: Tensor) -> Tensor:

@@ -1,0 +1,37 @@
+"""Put a model under the controls of its config."""
+
+import contextvars
+
+import attrs
+import torch
+
+from qgt.config import Config
+from qgt.execution import Controls
+from qgt.execution.controls import as_controls, check_keys
+from qgt.execution.dry_run import DryRun
+from qgt.model import Transformer
+
+
+def config_controls(config: Config) -> Controls | None:
+    """Return the controls that a config's runner takes; None if it sets none."""
+    return as_controls(config.as_dict().get("controls"))
+
+
+def check_controls(model: Transformer, config: Config) -> None:
+    """Refuse a control that names no stage of the model, since it would do nothing.
+
+    The stages are found in a pass that runs no circuit. "*" also suits a classical model.
+    """
+    if (controls := config_controls(config)) is None:
+        return
+    stages = contextvars.Context().run(_stages, model)
+    for kind, keys in attrs.asdict(controls, recurse=False).items():
+        check_keys(set(keys) - {"*"}, stages, f"controls.{kind}: ")
+
+
+def _stages(model: Transformer) -> list[str]:
+    training = model.training
+    with DryRun(simulate=False) as trace, torch.random.fork_rng(devices=[]), torch.no_grad():
+        model.eval()(model.random_inputs(1))
+    model.train(training)
+    return list(dict.fromkeys([*(call.stage for call in trace.calls), *trace.stages]))
