@@ -1,15 +1,27 @@
 """The interface of a file format, and the values that it hands to a task."""
 
+import abc
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Layout", "Rows", "fold"]
+from qgt.config import DataConfig
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Layout", "Reader", "Request", "Rows", "Table", "Target", "fold"]
+
+Kind = Literal["running text", "texts", "token ids", "features", "images"]
+
+Target = Literal["none", "labels", "numbers", "series"]
+"""What a task predicts: nothing but the text itself, classes, numbers, or a series' next steps."""
 
 
 @attrs.frozen
@@ -17,21 +29,21 @@ class Layout:
     """What was read from the training data. Later files are read the same way.
 
     Attributes:
+        kind: The kind of the inputs.
         width: The number of columns of the table, used or not; 0 if the data was no table.
         inputs: The position of each input column, from 0.
         targets: The position of each column of labels or numeric targets.
         names: The name of each input column and then of each target, if there was a header.
-        text: Whether the one input column holds texts.
-        categories: The values of each categorical input, by its place in `inputs`.
-        shape: The shape of one image, (height, width, channels), if they keep their own size.
+        categories: For each input column, its values if it is categorical, or else nothing.
+        shape: The shape of one image, (height, width, channels), if it is not 32x32 RGB.
     """
 
+    kind: Kind = "features"
     width: int = 0
     inputs: tuple[int, ...] = ()
     targets: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
-    text: bool = False
-    categories: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
+    categories: tuple[tuple[str, ...], ...] = ()
     shape: tuple[int, ...] = ()
 
 
@@ -53,7 +65,7 @@ class Rows:
         layout: Which columns were read, so that another file can be read alike.
     """
 
-    kind: Literal["running text", "texts", "token ids", "features", "images"]
+    kind: Kind
     inputs: Any
     labels: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
@@ -77,6 +89,82 @@ class Rows:
             names=(),
             lines=(),
         )
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """Cells whose roles are still open. qgt finds the inputs and the target among the columns.
+
+    Attributes:
+        frame: The cells, as texts or typed. Its index holds each row's line, counted from 1.
+        form: What the file was read as, such as "JSON Lines".
+        header: Whether the frame's columns have names.
+        notes: What was left out or decided, a sentence each.
+        decimal_comma: Whether 1,234 is less than 2, where nothing else in its column tells.
+    """
+
+    frame: "pd.DataFrame"
+    form: str = "a table"
+    header: bool = True
+    notes: tuple[str, ...] = ()
+    decimal_comma: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    """What is asked of a file.
+
+    Attributes:
+        config: The `data` section of the config.
+        target: What the task predicts, or None if the data is to decide.
+        part: The split to take from a file that holds several: "train", "valid" or "test".
+        layout: How the training data was read, if this file is to be read alike.
+        predicting: Whether only inputs are wanted. Labels may then be absent.
+    """
+
+    config: DataConfig = attrs.Factory(DataConfig)
+    target: Target | None = None
+    part: str = "train"
+    layout: Layout | None = None
+    predicting: bool = False
+
+    @property
+    def first_rules(self) -> bool:
+        """Whether to read by the first rules, because a run was trained on that reading."""
+        return self.config.rules == 1
+
+
+class Reader(abc.ABC):
+    """One file format. Register a subclass in the slot `reader`.
+
+    Attributes:
+        suffixes: The endings of the files that it reads, in lower case, such as ".csv".
+    """
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+
+    def accepts(self, path: Path) -> bool:
+        """Tell whether a file or folder is of this format. By default its suffix decides."""
+        return not path.is_dir() and path.name.lower().endswith(self.suffixes)
+
+    def parts(self, path: Path) -> Sequence[str]:
+        """Return which of "valid" and "test" the file holds beside its training rows."""
+        return ()
+
+    @abc.abstractmethod
+    def read(self, path: Path, request: Request) -> "Rows | Table | pd.DataFrame":
+        """Read a file or folder.
+
+        Args:
+            path: The file or folder.
+            request: The config, and what is wanted of the file.
+
+        Returns:
+            Finished rows, or a table in which qgt then finds the role of each column.
+
+        Raises:
+            DataError: If the file cannot be read. The message gives the cause and the remedy.
+        """
 
 
 def fold(name: str) -> str:

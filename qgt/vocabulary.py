@@ -4,8 +4,8 @@ import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -14,8 +14,9 @@ from torch import Tensor
 
 from qgt import bpe
 from qgt.errors import DataError
+from qgt.reader import Layout
 
-Tokenizer = Literal["char", "word", "bpe"]
+Tokenizer = Literal["char", "word", "bpe", "smiles"]
 
 UNKNOWN = "<unk>"
 PAD = "<pad>"
@@ -24,16 +25,22 @@ _WHOLE = (UNKNOWN, "\n")
 # Anything but space and punctuation, so that combining marks stay with their letters.
 _LETTER = r"[^\s!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u2010-\u205e\u3001-\u3011]"
 _WORD = re.compile(rf"{UNKNOWN}|{_LETTER}+(?:['\u2019-]{_LETTER}+)*|\S|\n")
+# An atom in brackets, the two halogens of two letters, a ring number past 9, or one character.
+_SMILES = re.compile(rf"{UNKNOWN}|\[[^][\s]+\]|Br|Cl|%\d\d|\S|\n")
 
 
 def tokenize(text: str, tokenizer: Tokenizer, *, lowercase: bool = False) -> Sequence[str]:
-    r"""Cut text into characters, or else into words, punctuation marks and line breaks.
+    r"""Cut text into characters, SMILES symbols, or words, punctuation marks and line breaks.
 
     >>> tokenize("Nay, 'tis well-met\n", "word")
     ['Nay', ',', "'", 'tis', 'well-met', '\n']
+    >>> tokenize("Clc1cc[nH]c1", "smiles")
+    ['Cl', 'c', '1', 'c', 'c', '[nH]', 'c', '1']
     """
     text = unicodedata.normalize("NFC", text.lower() if lowercase else text)
-    return text if tokenizer == "char" else _WORD.findall(text)
+    if tokenizer == "char":
+        return text
+    return (_SMILES if tokenizer == "smiles" else _WORD).findall(text)
 
 
 @attrs.frozen
@@ -61,6 +68,8 @@ class Vocabulary:
             examples' targets are (value - mean) / spread.
         text_labels: Whether the labels were given as texts, so that a prediction of the class
             "1" is that text and not the number.
+        layout: Which columns of the training data were read. Later files are read alike.
+        extra: What a task of another package needs to store, as plain JSON data.
     """
 
     tokens: tuple[str, ...]
@@ -73,6 +82,8 @@ class Vocabulary:
     counts: tuple[int, ...] = attrs.field(default=(), eq=False, repr=False)
     targets: Scaling | None = None
     text_labels: bool = attrs.field(default=False, eq=False)
+    layout: Layout | None = attrs.field(default=None, eq=False, repr=False)
+    extra: Mapping[str, Any] = attrs.field(factory=dict, eq=False, repr=False)
 
     @classmethod
     def fit(
@@ -134,7 +145,7 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> str:
         """Return the text of some ids. Words are joined by spaces."""
         tokens = [self.tokens[index] for index in ids]
-        if self.tokenizer == "char":
+        if self.tokenizer in ("char", "smiles"):
             return "".join(tokens)
         if self.tokenizer == "bpe":
             text = "".join(tokens).replace(UNKNOWN, f" {UNKNOWN}").replace(bpe.START, " ")

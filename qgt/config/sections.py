@@ -118,16 +118,24 @@ class DataConfig:
     """A data set's name and its `options`, or a file and how to read it.
 
     `valid` and `test` are each a share of `source`, or a file of their own. The data decides a
-    key that is None.
+    key that is None. `rules` is the version of the rules by which files are read; a run stores it.
     """
 
     source: str = "markov"
     task: str | None = None
     text: str | int | None = None
     label: str | int | tuple[str | int, ...] | None = None
+    features: tuple[str | int, ...] | None = None
+    categorical: tuple[str | int, ...] | None = None
+    missing: tuple[str | int | float, ...] | None = None
+    shape: tuple[int, ...] | None = attrs.field(default=None)
+    patch: int | None = attrs.field(default=None, validator=within(1))
+    lines: bool | None = None
+    reader: str | None = None
+    rules: Literal[1, 2] | None = None
     header: bool | None = None
     encoding: str = "utf-8"
-    tokenizer: Literal["char", "word", "bpe"] | None = None
+    tokenizer: Literal["char", "word", "bpe", "smiles"] | None = None
     lowercase: bool | None = None
     vocabulary: int | None = attrs.field(default=None, validator=within(3))
     stride: int | None = attrs.field(default=None, validator=within(1))
@@ -140,6 +148,15 @@ class DataConfig:
     def _check_share(self, field: "attrs.Attribute[Any]", value: float | str) -> None:
         if not isinstance(value, str):
             within(0, 1, exclusive=True)(self, field, value)
+
+    @shape.validator
+    def _check_shape(self, _: "attrs.Attribute[Any]", shape: tuple[int, ...] | None) -> None:
+        if shape is None:
+            return
+        if len(shape) < 2 or min(shape) < 1 or shape[2:] not in ((), (1,), (3,)):
+            raise ConfigError(
+                f"shape must be [height, width] or [height, width, 3], not {list(shape)}."
+            )
 
     def __attrs_post_init__(self) -> None:
         if sum(s for s in (self.valid, self.test) if isinstance(s, float)) >= 1:
