@@ -16,7 +16,8 @@ from qgt_backends.native.launch import Launch
 from qgt_backends.native.planner import plan
 from qgt_backends.native.torch_engine import run_in_torch
 
-_BEYOND_BASIS = {"CZ", "CCX", "SWAP", "Prepare", "Unprepare", "controlled", "multiplexed"}
+_TWO_QUBIT = {"CZ", "SWAP", "RXX", "RYY", "RZZ", "RBS"}
+_BEYOND_BASIS = _TWO_QUBIT | {"CCX", "Prepare", "Unprepare", "controlled", "multiplexed"}
 
 
 @attrs.frozen(kw_only=True)

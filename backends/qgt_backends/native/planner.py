@@ -96,6 +96,9 @@ class _Planner:
             self._swap(op)
         elif GATES[op.name].amplitudes:
             self._prepare(op)
+        elif len(op.targets) == 2:
+            for step in (ops.CX(*op.targets), _by_parity(op), ops.CX(*op.targets)):
+                self.apply(step)
         elif plain and op.targets:
             self._wait(op.targets[0], factor(op.name, op.parameters))
         elif op.label == "CX":
@@ -272,6 +275,24 @@ class _Planner:
 
     def _address(self, qubits: Iterable[int]) -> int:
         return functools.reduce(operator.xor, (self.frame[qubit] for qubit in qubits), 0)
+
+
+def _by_parity(op: Operation) -> Operation:
+    """Return the one-qubit rotation that a two-qubit one is between two CX on its targets.
+
+    There the second target holds the parity of the two, which all of these rotations keep.
+    """
+    (first, parity), angles = op.targets, op.parameters
+    match op.name:
+        case "RZZ":
+            return attrs.evolve(op, name="RZ", targets=[parity])
+        case "RXX":
+            return attrs.evolve(op, name="RX", targets=[first])
+        case "RYY":
+            both = [*(-angle for angle in angles), *angles]
+            return Operation("RX", [first], both, op.controls, (parity, *op.index))
+    doubled = [angle * -2 for angle in angles]  # RBS turns |01> towards |10>, by the whole angle.
+    return Operation("RY", [first], doubled, (*op.controls, (parity, 1)), op.index)
 
 
 def _echelon(columns: list[int]) -> list[int]:
