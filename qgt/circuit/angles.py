@@ -7,6 +7,13 @@ from torch import Tensor
 
 _TINY = 1e-5
 _SMALL_SHARE = 0.01  # Of the weight that each pair has in a uniform vector.
+_MANY_TURNS = 100.0  # In radians.
+
+
+def wrapped(angles: Tensor) -> Tensor:
+    """Take whole periods of 4 pi off large angles, so that adding to them loses no digits."""
+    reduced = 2 * torch.atan2((angles / 2).sin(), (angles / 2).cos())
+    return torch.where(angles.abs() > _MANY_TURNS, reduced, angles)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -53,7 +60,7 @@ def tree_angles(amplitudes: Tensor, qubits: int, sampled: bool = False) -> Tenso
 
 def gray_angles(angles: Tensor, bits: int) -> Tensor:
     """Return the angles of a multiplexor's plain rotations, in the order of its Gray code."""
-    spectrum = angles.unsqueeze(-2)
+    spectrum = wrapped(angles).unsqueeze(-2)
     for _ in range(bits):
         even, odd = spectrum[..., 0::2], spectrum[..., 1::2]
         spectrum = torch.stack([even + odd, even - odd], -2).flatten(-3, -2) / 2
@@ -63,5 +70,5 @@ def gray_angles(angles: Tensor, bits: int) -> Tensor:
 
 def diagonal_angles(phases: Tensor, bits: int) -> Tensor:
     """Split a diagonal gate's phases into the differences and the means of neighbours."""
-    even, odd = phases.unflatten(-1, (2 ** (bits - 1), 2)).unbind(-1)
+    even, odd = wrapped(phases).unflatten(-1, (2 ** (bits - 1), 2)).unbind(-1)
     return torch.cat([odd - even, (odd + even) / 2], -1)

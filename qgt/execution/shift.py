@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import GATES, Bindings, Circuit, Input, Lowered, Symbol, lower
+from qgt.circuit.angles import wrapped
 from qgt.execution.amplitude_shift import sampled_trees
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
@@ -67,6 +68,7 @@ def parameter_shift(
         return batch.unflatten(attrs.evolve(evaluate, shifted=True)(plain, measurement, batch))
 
     def pull(table: Tensor, upstream: Tensor) -> Tensor:
+        table = wrapped(table)
         if evaluate.gradient != "spsa" or evaluate.generator is None:
             return _one_by_one(shifted, table, rules, upstream, dry=evaluate.dry)
         random = bool(evaluate.shots or evaluate.noise.trajectories)

@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose
 
 import qgt
 from qgt import Circuit, Expectations, Input, Probabilities, Statevector, Weight, ops
-from qgt.circuit import GATES, Bindings, Operation, input_range
+from qgt.circuit import GATES, Bindings, Operation, input_range, lower
 from qgt.errors import LimitError
-from qgt_backends.native import launch
+from qgt_backends.native import NativeBackend, launch
 from qgt_backends.native.planner import plan
+from qgt_backends.native.program import GATE
 from qgt_conformance import oracle
 from qgt_conformance.circuits import REAL_GATES, random_circuit, random_measurement, random_values
 
@@ -151,14 +152,33 @@ def test_chunks_and_threads_change_nothing(monkeypatch):
     check(*arguments, where=torch.ones(7, 5, dtype=torch.bool).tril())
 
 
-@pytest.mark.parametrize(
-    ("dtype", "angles", "error"),
-    [(torch.float64, [1e3, -1e6, 1e9, 1e12], 1e-10), (torch.float32, [1e2, -1e4, 1e6], 1e-6)],
-)
-def test_large_angles_keep_their_precision(dtype, angles, error):
-    x = torch.tensor(angles, dtype=dtype)[:, None]
-    got = qgt.run(Circuit(1, [ops.RY(Input(0), 0)]), Expectations("Z"), inputs=x)
-    assert_allclose(got, x.double().cos(), atol=error)
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float64, 1e-13), (torch.float32, 1e-6)])
+@pytest.mark.parametrize("gradient", ["adjoint", "parameter-shift"])
+def test_angles_of_any_size_keep_their_precision(dtype, error, gradient):
+    sizes = [0.3, 99, -1e4, 9.9e4, 1e6, -1e9, 1e12, 1e20, -1e37]
+    x = torch.tensor(sizes, dtype=dtype)[:, None].requires_grad_()
+    turn = Circuit(1, [ops.RY(Input(0), 0)])
+    got = qgt.run(turn, Expectations("Z"), inputs=x, gradient=gradient)
+    (slope,) = torch.autograd.grad(got.sum(), x)
+    exact = x.detach().double()
+    assert_allclose(got.detach(), exact.cos(), atol=error)
+    assert_allclose(slope, -exact.sin(), atol=10 * error)
+
+
+def test_lowering_keeps_a_small_angle_beside_a_huge_one():
+    circuit = Circuit(2, [ops.H(0), ops.RY([1e20, 0.3], 1, index=[0])])
+    got = qgt.run(lower(circuit).circuit, Probabilities([0, 1]))
+    assert_allclose(got[[0, 2]], np.cos([0.5e20, 0.15]) ** 2 / 2, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["RXX", "RYY", "RZZ", "RBS"])
+def test_a_two_qubit_rotation_is_at_most_one_pass_over_the_state(name):
+    circuit = Circuit(2, [Operation(name, [0, 1], [Weight(n)]) for n in range(5)])
+    lowered = lower(circuit, NativeBackend.capabilities.operations).circuit
+    steps = [op for op in plan(lowered, Statevector()).instructions if op["kind"] == GATE]
+    assert sum(2 * op["branches"] * op["count"] for op in steps) <= 5 * 4
+    spread = Circuit(2, [ops.RX(0.4, 0), ops.RY(1.1, 1)])
+    check(spread.then(circuit), Statevector(), weights=[0.1, -0.7, 2.0, 0.4, 1.3])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

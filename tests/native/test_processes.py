@@ -1,9 +1,8 @@
-"""The simulator in worker processes, after an upgrade, and under DistributedDataParallel."""
+"""The simulator in worker processes and under DistributedDataParallel."""
 
 import multiprocessing
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +12,6 @@ import pytest
 import torch
 
 import qgt
-import qgt_backends
 from qgt import ops
 
 
@@ -36,21 +34,6 @@ def test_a_forked_worker_runs_after_its_parent_used_threads(monkeypatch):
     worker.start()
     assert reader.poll(120)
     assert reader.recv() == expected
-
-
-def test_an_upgrade_never_loads_the_old_kernel(tmp_path):
-    copy = shutil.copytree(Path(qgt_backends.__file__).parent, tmp_path / "qgt_backends")
-    program = (
-        "import qgt; print(qgt.run(qgt.Circuit(1, [qgt.ops.X(0)]), qgt.Expectations('Z')).item())"
-    )
-
-    def mean():
-        return float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))
-
-    assert mean() == -1
-    helper = copy / "native" / "instructions.py"
-    helper.write_text(helper.read_text().replace("state[0] = zero + 1.0", "state[0] = zero + 10.0"))
-    assert mean() == -100
 
 
 def test_two_processes_train_as_one_does():

@@ -1,33 +1,26 @@
 """Compiled: a tile's gate matrices and amplitudes from its parameters, and the way back."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from numba import njit
-
 from qgt_backends.native import packs as p
+from qgt_backends.native.compiling import helper
 from qgt_backends.native.program import FIXED, MATRIX, UNIT
 
-helper: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-    error_model="numpy",
-    forceinline=True,
-)
-"""Compiles a function that only the kernel calls."""
-
 _PI = (3.140625, 9.67502593994140625e-4, 1.509957990978376432e-7)  # Sums to pi.
+_HUGE = 1e5  # Beyond this, those parts have too few digits in float32.
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
 
 
 @helper
-def _cos_sin(x: Any) -> Any:
-    """Reduce to [-pi/2, pi/2], where eleven Taylor terms reach double precision."""
-    cosine = sine = p.number(x, 0.0, 0.0)
-    sign = cosine + 1.0
+def _cos_sin(angle: Any) -> Any:
+    """Reduce to [-pi/2, pi/2], where eleven Taylor terms reach double precision.
+
+    Huge angles go to the C library, which is slower but knows enough digits of pi.
+    """
+    cosine = sine = p.number(angle, 0.0, 0.0)
+    x, sign = p.beyond(angle, _HUGE, sine, angle), cosine + 1.0
     while p.exceeds(x, 1.6):
         turns = p.rint(x * (1 / math.pi))
         for part in _PI:
@@ -37,7 +30,11 @@ def _cos_sin(x: Any) -> Any:
     square = x * x
     for k in range(len(_SINE)):
         cosine, sine = p.madd(cosine, square, _COSINE[k]), p.madd(sine, square, _SINE[k])
-    return cosine * sign, sine * x * sign
+    cosine, sine = cosine * sign, sine * x * sign
+    if p.exceeds(angle, _HUGE):
+        cosine = p.beyond(angle, _HUGE, p.cos(angle), cosine)
+        sine = p.beyond(angle, _HUGE, p.sin(angle), sine)
+    return cosine, sine
 
 
 @helper

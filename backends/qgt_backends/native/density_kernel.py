@@ -8,10 +8,9 @@ Noise cannot be undone, so for a gradient the state is kept before each gate tha
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qgt_backends.native import packs as p
-from qgt_backends.native.coefficients import helper
+from qgt_backends.native.compiling import helper, kernel
 
 GROW = 0  # Add a qubit in |0>, as the top digit.
 TURN = 1  # Apply a matrix to the digit at `stride`.
@@ -176,7 +175,7 @@ def _backward(step: Any, m: Any, old: Any, lam: Any, kept: Any, rates: Any, damp
     return total
 
 
-@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel()
 def evolve(
     steps: Any,
     constants: Any,

@@ -10,7 +10,8 @@ from typing import Any
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from qgt_backends.native import packs as p
-from qgt_backends.native.coefficients import adjoint, helper
+from qgt_backends.native.coefficients import adjoint
+from qgt_backends.native.compiling import helper
 from qgt_backends.native.program import COPY, GATE, GROW, MEAN, SCALE, SHRINK
 
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from numba import njit
-
 from qgt_backends.native import packs as p
-from qgt_backends.native.coefficients import drain, fill, helper
+from qgt_backends.native.coefficients import drain, fill
+from qgt_backends.native.compiling import helper, kernel
 from qgt_backends.native.instructions import backward, forward, measure, unmeasure
 from qgt_backends.native.program import ALWAYS
 
@@ -36,7 +35,7 @@ def _run_on(before: Any, after: Any, stride: int, lanes: int) -> None:
         after[lane] = start + lane * stride
 
 
-@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel()
 def simulate(
     program: Any,
     steps: Any,

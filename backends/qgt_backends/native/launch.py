@@ -2,13 +2,11 @@
 
 import decimal
 import functools
-import logging
 import math
-from typing import Any
 
 import numpy as np
 import torch
-from numba.core import codegen, event
+from numba.core import codegen
 
 from qgt.circuit import Bindings
 from qgt.errors import LimitError
@@ -139,18 +137,3 @@ def _layout(batch: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]) -> np.n
         rows.append([*strides, offset])
         offset += math.prod(shape)
     return np.array(rows, np.int64)
-
-
-class _Notice(event.Listener):  # type: ignore[misc]
-    def on_start(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"] is simulate:
-            logging.getLogger("qgt").warning(
-                "Compiling the native simulator for this kind of circuit and precision. "
-                "It takes some seconds, once; later runs load it from disk."
-            )
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())

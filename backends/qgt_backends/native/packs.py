@@ -6,10 +6,8 @@ unchecked: every address comes from the planner.
 """
 
 import functools
-import hashlib
 import operator
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,10 +18,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Planes = list[Any]
 Emit = Callable[..., Any]
-
-_SOURCES = hashlib.sha256(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-)
 
 
 class Pack(types.Type):  # type: ignore[misc]
@@ -212,6 +206,25 @@ def sqrt(e: _Emitter, a: Planes) -> Planes:
 
 
 @_operation()
+def cos(e: _Emitter, a: Planes) -> Planes:
+    """The cosine, lane by lane from the C library."""
+    return [e.call("cos", a[0])]
+
+
+@_operation()
+def sin(e: _Emitter, a: Planes) -> Planes:
+    """The sine, lane by lane from the C library."""
+    return [e.call("sin", a[0])]
+
+
+@_operation()
+def beyond(e: _Emitter, a: Planes, bound: Planes, then: Planes, otherwise: Planes) -> Planes:
+    """`then` in the lanes where |a| is above the bound, and `otherwise` in the rest."""
+    above = e.ir.fcmp_ordered(">", e.call("fabs", a[0]), bound[0])
+    return [e.ir.select(above, then[0], otherwise[0])]
+
+
+@_operation()
 def larger(e: _Emitter, a: Planes, b: Planes) -> Planes:
     """|b| where that is above a, else a."""
     size = e.call("fabs", b[0])
@@ -248,12 +261,8 @@ def scatter(e: _Emitter, a: Planes, data: Any, starts: Any, column: Any) -> None
 
 @functools.cache
 def prototype(dtype: np.dtype, planes: int, lanes: int) -> np.ndarray:
-    """Return an empty array whose record type tells a kernel which packs to compile for.
-
-    numba's disk cache notices a change to a kernel's own file, but not to the files that it calls.
-    So the field is named by a digest of this package, and no upgrade can load a stale kernel.
-    """
-    return np.empty(0, [(f"v{_SOURCES.hexdigest()[:12]}", dtype, (planes, lanes))])
+    """Return an empty array whose record type tells a kernel which packs to compile for."""
+    return np.empty(0, [("pack", dtype, (planes, lanes))])
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from qgt import Circuit, Noise
 from qgt.errors import LimitError
+from qgt_backends.native.compiling import helper, kernel
 from qgt_backends.native.density_planner import PAULIS, unitaries
 
 
@@ -55,7 +56,7 @@ def average_trajectories(
     return torch.from_numpy(results).to(angles.dtype)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@helper
 def _apply(state: Any, m: Any, control: int, target: int) -> None:
     a, b, c, d = m[0, 0], m[0, 1], m[1, 0], m[1, 1]
     at, skipped = 0, control | target
@@ -65,7 +66,7 @@ def _apply(state: Any, m: Any, control: int, target: int) -> None:
         at = ((at | skipped) + 1) & ~skipped
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@njit(error_model="numpy")  # type: ignore[untyped-decorator]
 def _damp(state: Any, target: int, damping: float, draw: float) -> None:
     excited = 0.0
     for at in range(len(state)):
@@ -80,7 +81,7 @@ def _damp(state: Any, target: int, damping: float, draw: float) -> None:
     _apply(state, kraus, np.int64(0), target)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel(allocates=True)
 def _average(
     masks: Any, matrices: Any, rates: Any, count: int, state: Any, paulis: Any, generator: Any
 ) -> Any:
