@@ -1,9 +1,11 @@
 """The bill: what the circuits that were run would cost on hardware."""
 
 import contextvars
+import warnings
 from typing import Any, Self
 
 import attrs
+from torch import Tensor
 
 from qgt.circuit import Bindings, Circuit, count
 from qgt.execution.backend import Capabilities
@@ -14,6 +16,7 @@ from qgt.execution.settings import count_settings
 from qgt.noise import Noise
 
 _OPEN: contextvars.ContextVar[tuple["Bill", ...]] = contextvars.ContextVar("bills", default=())
+_ROUNDING = 1e-14  # A discarded weight below this is only rounding.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -37,6 +40,7 @@ class Charge:
             read-out leaves out its reference half, so shots or noise can put it below 0.
         noise: The simulated noise and the mitigation, if any.
         capabilities: Those of the backend, which name its device. None if nothing was sent to it.
+        discarded: If states were truncated, the share of each one's weight that was dropped.
     """
 
     call: Call
@@ -53,6 +57,7 @@ class Charge:
     success: float | None = None
     noise: Noise | None = None
     capabilities: Capabilities | None = None
+    discarded: Tensor | None = None
 
     @property
     def stage(self) -> str:
@@ -77,7 +82,11 @@ class Charge:
 
 @attrs.define
 class Account:
-    """One stage's totals. `qubits` and `depth` are those of its largest circuit."""
+    """One stage's totals. `qubits` and `depth` are those of its largest circuit.
+
+    If its states were truncated, `bond` is the limit, and `discarded_weight` is the largest share
+    that any state lost.
+    """
 
     circuits: int = 0
     shots: int = 0
@@ -88,6 +97,10 @@ class Account:
     mitigation_circuits: int = 0
     success_probability: float | None = None
     _flagged: int = 0
+    bond: int | None = None
+    discarded_weight: float = 0.0
+    mean_discarded_weight: float = 0.0
+    _truncated: int = 0
 
     def add(self, charge: Charge) -> None:
         """Add a batch to the totals."""
@@ -103,10 +116,20 @@ class Account:
             self._flagged += charge.circuits
             mean, share = self.success_probability or 0.0, charge.circuits / self._flagged
             self.success_probability = mean + (charge.success - mean) * share
+        if charge.capabilities and (bond := charge.capabilities.bond):
+            self.bond = min(self.bond or bond, bond)
+        if (discarded := charge.discarded) is not None:
+            self._truncated += len(discarded)
+            self.discarded_weight = max(self.discarded_weight, float(discarded.max()))
+            excess = float((discarded - self.mean_discarded_weight).sum())
+            self.mean_discarded_weight += excess / self._truncated
 
     def as_dict(self) -> dict[str, Any]:
         """Return the totals. An estimated chance of success is clipped at 0."""
-        totals = attrs.asdict(self, filter=attrs.filters.exclude("_flagged"))
+        hidden = ["_flagged", "_truncated"]
+        if self.bond is None:
+            hidden += ["bond", "discarded_weight", "mean_discarded_weight"]
+        totals = attrs.asdict(self, filter=attrs.filters.exclude(*hidden))
         chance = self.success_probability
         return totals | {"success_probability": chance and max(0.0, chance)}
 
@@ -184,9 +207,10 @@ class Bill:
 
         "simulator_only" is true if shots were paired with exact gradients, which no device can do
         and which this bill does not charge for. If any stage ran under a control, "controls" says
-        which, by stage.
+        which, by stage. If any states were truncated, "truncation" gives the lowest bond and the
+        largest discarded weight of all stages.
         """
-        return {
+        totals = {
             "circuits": self.circuits,
             "shots": self.shots,
             "qubits": self.qubits,
@@ -199,6 +223,20 @@ class Bill:
             "stages": {name: stage.as_dict() for name, stage in self.stages.items()},
             **({"controls": self.controls} if self.controls else {}),
         }
+        if bonds := [stage.bond for stage in self.stages.values() if stage.bond]:
+            weight = max(stage.discarded_weight for stage in self.stages.values())
+            totals["truncation"] = {"bond": min(bonds), "discarded_weight": weight}
+        return totals
+
+
+def warn_of_truncation(bond: int | None, discarded: Tensor) -> None:
+    """Say what no bill is open to record. One digit keeps a loop from repeating the warning."""
+    if (weight := float(discarded.max())) > _ROUNDING:
+        warnings.warn(
+            f"States were truncated to a bond dimension of {bond}, with a discarded weight of up "
+            f"to about {weight:.1g}. Run inside a qgt.Bill to get exact figures and no warning.",
+            stacklevel=2,
+        )
 
 
 def open_bills() -> tuple[Bill, ...]:

@@ -1,7 +1,7 @@
 """Get a measurement's values from a backend, through whatever that backend can do, and bill it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import Bindings, Circuit, lower, ops
-from qgt.errors import ConfigError, PluginError
+from qgt.errors import ConfigError
 from qgt.execution import readout
 from qgt.execution.backend import Backend, Job, described
-from qgt.execution.bill import Bill, Charge
-from qgt.execution.budget import spending
+from qgt.execution.bill import Bill, Charge, open_bills, warn_of_truncation
 from qgt.execution.calls import Call
 from qgt.execution.folding import fold
+from qgt.execution.jobs import masked, submit
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
-from qgt.execution.settings import count_settings, means, rotated, settings
+from qgt.execution.samples import Samples, check_table, in_chunks
+from qgt.execution.settings import Setting, count_settings, means, narrowed, rotated, settings
 from qgt.noise import Noise
+
+_NARROW = 10  # The outcomes of this many qubits are always few enough to list.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -34,6 +37,7 @@ class Evaluator:
         corrections: The read-out calibrations made for this call, by circuit and qubits.
         calibrating: The circuit whose read-out is being calibrated, if any.
         dry: Whether gradient circuits are only billed, and get random results.
+        discarded: The weights that truncation dropped from the states that are not yet billed.
     """
 
     call: Call
@@ -50,6 +54,7 @@ class Evaluator:
     corrections: dict[tuple[Circuit, Probabilities], Tensor] = attrs.Factory(dict)
     calibrating: Circuit | None = None
     dry: bool = False
+    discarded: list[Tensor] = attrs.Factory(list)
 
     def extrapolated(
         self,
@@ -86,7 +91,11 @@ class Evaluator:
         self, circuit: Circuit, measurement: Measurement, bindings: Bindings, passed: Tensor | None
     ) -> None:
         """Record a batch. Each row of `passed` adds up to the chance that all flags read 0."""
+        discarded = torch.cat(self.discarded) if self.discarded else None
+        self.discarded.clear()
         if not self.bills:
+            if discarded is not None and not open_bills():
+                warn_of_truncation(self.backend.capabilities.bond, discarded)
             return
         rows, call, chance = bindings.rows, self.call, None
         if passed is not None:
@@ -109,12 +118,16 @@ class Evaluator:
             success=chance,
             noise=self.noise or None,
             capabilities=self.backend.capabilities,
+            discarded=discarded,
         )
         for bill in self.bills:
             bill.record(charge)
 
     def _measure(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
         """Under noise every result comes from the outcomes of the measured qubits and flags."""
+        if self.shots and isinstance(measurement, Probabilities) and self._is_wide(measurement):
+            check_table(bindings.rows, len(measurement.qubits))
+            return self._from_samples(circuit, measurement, bindings, Samples.table)
         if self.noise and isinstance(measurement, Probabilities):
             if measurement.flags or not measurement.qubits:
                 return self._from_wider(circuit, measurement, bindings)
@@ -164,14 +177,20 @@ class Evaluator:
                 shifted=False,
                 gradient=None,
                 calibrating=circuit,
+                discarded=[],
             )
             one_row = Bindings((), torch.empty(0, dtype=torch.float64, device="cpu"), ())
-            outcomes = []
+            ones = []
             for flipped in ((), measurement.qubits):
                 probe = Circuit(circuit.qubits, map(ops.X, flipped))
-                outcomes.append(plain._read(probe, measurement, one_row))
+                if plain.shots and plain._is_wide(measurement):
+                    bits = plain._bits(plain._job(probe, measurement, one_row, samples=True))
+                    ones.append(bits.cpu().mean(1, dtype=torch.float64))
+                else:
+                    ones.append(readout.ones(plain._read(probe, measurement, one_row)))
+                plain.discarded.clear()  # These states would only dilute the stage's mean.
                 plain.bill(probe, measurement, one_row, None)
-            self.corrections[key] = readout.correction(torch.cat(outcomes))
+            self.corrections[key] = readout.correction(torch.cat(ones))
         return self.corrections[key]
 
     def _from_probabilities(
@@ -179,15 +198,64 @@ class Evaluator:
     ) -> Tensor:
         parts: list[Tensor] = []
         order: list[int] = []
-        for setting in settings(measurement):
-            outcomes = self._measure(*rotated(circuit, measurement, setting, self.scale), bindings)
-            if self.shots is None or self.noise.calibrates:
-                parts.append(means(outcomes, measurement, setting))
-            else:  # Whole counts add up exactly, so an eigenstate gives exactly 1.
-                counts = (outcomes.double() * self.shots).round()
-                parts.append((means(counts, measurement, setting) / self.shots).to(outcomes))
+        apart = self.shots is None and self.backend.capabilities.samples  # No shots are shared.
+        for setting in narrowed(measurement, _NARROW) if apart else settings(measurement):
+            parts.append(self._means(circuit, measurement, setting, bindings))
             order += setting.words
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)[:, np.argsort(order)]
+
+    def _means(
+        self, circuit: Circuit, measurement: Expectations, setting: Setting, bindings: Bindings
+    ) -> Tensor:
+        """Return the means of one setting's words."""
+        turned, read = rotated(circuit, measurement, setting, self.scale)
+        if self.shots and self._is_wide(read):
+            words = [measurement.paulis[position] for position in setting.words]
+            subsets = [[k for k, q in enumerate(read.qubits) if word[q] != "I"] for word in words]
+            return self._from_samples(turned, read, bindings, lambda s: s.parities(subsets))
+        outcomes = self._measure(turned, read, bindings)
+        if self.shots is None or self.noise.calibrates:
+            return means(outcomes, measurement, setting)
+        # Whole counts add up exactly, so an eigenstate gives exactly 1.
+        counts = (outcomes.double() * self.shots).round()
+        return (means(counts, measurement, setting) / self.shots).to(outcomes)
+
+    def _is_wide(self, measurement: Probabilities) -> bool:
+        """Tell whether to ask for the shots themselves, since the outcomes outnumber them."""
+        qubits = len(measurement.qubits) + len(measurement.flags)
+        many = qubits > _NARROW and 1 << qubits > (self.shots or 0)
+        return many and self.backend.capabilities.samples
+
+    def _from_samples(
+        self,
+        circuit: Circuit,
+        measurement: Probabilities,
+        bindings: Bindings,
+        derive: Callable[[Samples], Tensor],
+    ) -> Tensor:
+        """Return the rows that `derive` makes of the bits of the flags and the measured qubits."""
+        joint = Probabilities((*measurement.flags, *measurement.qubits))
+        if self.backend.capabilities.remote:  # One job, so that the budget refuses all or nothing.
+            chunks: Sequence[Bindings] = [bindings]
+        else:
+            chunks = in_chunks(bindings, (self.shots or 1) * len(joint.qubits))
+        parts = []
+        for chunk in chunks:
+            job = self._job(circuit, joint, chunk, samples=True)
+            bits = self._bits(job)
+            inverses = self._correction(circuit, joint) if self.noise.calibrates else None
+            parts.append(masked(derive(Samples(bits, len(measurement.flags), inverses)), job))
+        return torch.cat(parts).to(bindings.weights)
+
+    def _bits(self, job: Job) -> Tensor:
+        """Return the bits as they are read, errors included."""
+        if self.dry and self.shifted:  # One shot of zeros stands in for them all.
+            read = job.measurement.size(job.circuit.qubits).bit_length() - 1
+            return torch.zeros(job.bindings.rows, 1, read, dtype=torch.bool)
+        bits = submit(self.name, self.backend, job)
+        if not any(self.noise.flips) or self.generator is None:
+            return bits
+        return readout.misread_bits(bits, self.noise.flips, self.generator)
 
     def _from_wider(
         self, circuit: Circuit, measurement: Probabilities, bindings: Bindings
@@ -209,10 +277,19 @@ class Evaluator:
     def _execute(self, circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:
         if self.dry and self.shifted:
             return stand_in(circuit, measurement, bindings)
+        job = self._job(circuit, measurement, bindings)
+        result = submit(self.name, self.backend, job)
+        if result.dtype == torch.bool:
+            result = masked(Samples(result).table(), job)
+        return result.to(bindings.weights.device, result_type(measurement, bindings))
+
+    def _job(
+        self, circuit: Circuit, measurement: Measurement, bindings: Bindings, samples: bool = False
+    ) -> Job:
         can = self.backend.capabilities
         lowered = lower(circuit, can.operations, measurement.flags)
         own = can.noisy_gradients if self.noise.on_gates else can.gradients
-        job = Job(
+        return Job(
             lowered.circuit,
             measurement,
             lowered.bind(bindings),
@@ -222,16 +299,9 @@ class Evaluator:
             self.noise if self.noise.on_gates else None,
             verbatim=len(self.noise.extrapolation) > 1,
             calibrating=self.calibrating and lower(self.calibrating, can.operations).circuit,
+            samples=samples,
+            report_discarded=self.discarded.append,
         )
-        with spending(self.backend, job):
-            result = self.backend.execute(job)
-        wanted = (bindings.rows, measurement.size(circuit.qubits))
-        if not isinstance(result, Tensor) or result.shape != wanted:
-            raise PluginError(
-                f"Backend {self.name!r} returned {getattr(result, 'shape', type(result))} where a "
-                f"tensor of shape {wanted} was due. Check it with: qgt conformance"
-            )
-        return result.to(bindings.weights.device, result_type(measurement, bindings))
 
 
 def stand_in(circuit: Circuit, measurement: Measurement, bindings: Bindings) -> Tensor:

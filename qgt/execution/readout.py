@@ -32,13 +32,25 @@ def misread_shots(
     return torch.from_numpy(counts / shots).to(shares).masked_fill(shares.isnan(), torch.nan)
 
 
+def misread_bits(bits: Tensor, flips: Sequence[float], generator: np.random.Generator) -> Tensor:
+    """Flip each of the booleans (rows, shots, qubits) at random."""
+    true, (up, down) = bits.numpy(force=True), flips
+    rows = []
+    for row in true:
+        chance = generator.random(row.shape)
+        rows.append(np.where(row, chance >= down, chance < up))
+    return torch.from_numpy(np.stack(rows))
+
+
+def ones(outcomes: Tensor) -> Tensor:
+    """Return each qubit's chance of reading 1, (rows, qubits)."""
+    halves = [outcomes.reshape(len(outcomes), 1 << q, 2, -1) for q in range(_qubits(outcomes))]
+    return torch.stack([half[:, :, 1].sum((1, 2)) for half in halves], -1)
+
+
 def correction(calibration: Tensor) -> Tensor:
-    """Return each qubit's inverse confusion matrix, from the outcomes of |0...0> and |1...1>."""
-    marginals = [
-        calibration.reshape(2, 1 << qubit, 2, -1).sum((1, 3)).T
-        for qubit in range(_qubits(calibration))
-    ]
-    confusions = torch.stack(marginals)  # (qubits, read, prepared)
+    """Return each qubit's inverse confusion matrix, from the `ones` of |0...0> and |1...1>."""
+    confusions = torch.stack([1 - calibration.T, calibration.T], 1)  # (qubits, read, prepared)
     if not (confusions[:, 0, 0] - confusions[:, 0, 1] > 1e-6).all():
         raise ConfigError(
             "Read-out calibration could not tell |0> from |1> on some qubit. Use more shots or "

@@ -25,14 +25,34 @@ def settings(measurement: Expectations) -> tuple[Setting, ...]:
     found: list[Setting] = []
     for position, word in enumerate(measurement.paulis):
         for place, setting in enumerate(found):
-            pairs = list(zip(setting.basis, word, strict=True))
-            if all(a == b or "I" in (a, b) for a, b in pairs):
-                basis = "".join(b if a == "I" else a for a, b in pairs)
-                found[place] = Setting(basis, (*setting.words, position))
+            if all(a == b or "I" in (a, b) for a, b in zip(setting.basis, word, strict=True)):
+                found[place] = Setting(_joined(setting.basis, word), (*setting.words, position))
                 break
         else:
             found.append(Setting(word, (position,)))
     return tuple(found)
+
+
+@functools.lru_cache(maxsize=256)
+def narrowed(measurement: Expectations, most: int) -> tuple[Setting, ...]:
+    """Split each setting into some that read at most that many qubits, or one word."""
+    found: list[Setting] = []
+    for setting in settings(measurement):
+        part = Setting("I" * len(setting.basis), ())
+        for position in setting.words:
+            word = measurement.paulis[position]
+            basis = _joined(part.basis, word)
+            if part.words and len(basis) - basis.count("I") > most:
+                found.append(part)
+                part = Setting(word, (position,))
+            else:
+                part = Setting(basis, (*part.words, position))
+        found.append(part)
+    return tuple(found)
+
+
+def _joined(basis: str, word: str) -> str:
+    return "".join(b if a == "I" else a for a, b in zip(basis, word, strict=True))
 
 
 def count_settings(measurement: Measurement) -> int:

@@ -10,7 +10,7 @@ from qgt import Circuit, Expectations, Input, Probabilities, ops
 from qgt.circuit import input_range, select
 from qgt_conformance.backend_subject import SHOTS, BackendSubject
 from qgt_conformance.circuits import scrambler
-from qgt_conformance.verdicts import RISK, expect, expect_close, requires
+from qgt_conformance.verdicts import RISK, expect, expect_close, requires, shot_bound
 
 _UNIFORM = Circuit(4, [ops.RY(Input(0), qubit) for qubit in range(4)])
 _ALL = Probabilities(range(4))
@@ -78,6 +78,19 @@ def check_far_qubits(subject: BackendSubject) -> None:
     """Two qubits on positions 5 and 7 give their own marginal."""
     circuit = Circuit(8, [ops.RY(2.4, 5), ops.RY(0.7, 7), ops.CX(7, 5)])
     subject.compare("Qubits 5 and 7", circuit, Probabilities([5, 7]), shots=SHOTS)
+
+
+def check_many_qubits(subject: BackendSubject) -> None:
+    """With more outcomes than shots, where samples are asked for, each bit keeps its place."""
+    turns = [ops.RY(Input(qubit), qubit) for qubit in range(11)]
+    circuit = Circuit(12, [*turns, ops.CX(10, 11)])
+    angles = np.linspace([0.2, 2.9], [2.9, 0.2], 11).T
+    words = ["I" * qubit + "Z" + "I" * (11 - qubit) for qubit in range(12)]
+    got = subject.run(
+        circuit, Expectations([*words, "I" * 10 + "ZZ"]), [angles], shots=SHOTS, seed=0
+    )
+    want = np.cos(np.column_stack([angles, angles[:, -1], [0, 0]]))
+    expect_close(got, want, "Sampled <Z> of 12 qubits", shot_bound(SHOTS, want.size))
 
 
 def check_float32(subject: BackendSubject) -> None:

@@ -1,0 +1,37 @@
+"""Hand one job to a backend, within its budget, and check what comes back."""
+
+import torch
+from torch import Tensor
+
+from qgt.errors import PluginError
+from qgt.execution.backend import Backend, Job
+from qgt.execution.budget import spending
+from qgt.execution.measurements import Probabilities
+
+
+def submit(name: str, backend: Backend, job: Job) -> Tensor:
+    """Return the backend's numbers for each row, or its bits where it may or must give those."""
+    with spending(backend, job):
+        result = backend.execute(job)
+    rows, measurement = job.bindings.rows, job.measurement
+    wanted: tuple[int, ...] = (rows, measurement.size(job.circuit.qubits))
+    is_bits = isinstance(result, Tensor) and result.dtype == torch.bool
+    bits_due = False
+    if job.shots and isinstance(measurement, Probabilities) and not measurement.flags:
+        bits_due = job.samples or (is_bits and backend.capabilities.samples)
+        wanted = (rows, job.shots, len(measurement.qubits)) if bits_due else wanted
+    if not isinstance(result, Tensor) or result.shape != wanted or is_bits != bits_due:
+        got = (
+            f"{result.dtype} {tuple(result.shape)}" if isinstance(result, Tensor) else type(result)
+        )
+        raise PluginError(
+            f"Backend {name!r} returned {got} where a tensor of shape {wanted} was due, of "
+            f"{'booleans' if bits_due else 'numbers'}. Check it with: qgt conformance"
+        )
+    return result
+
+
+def masked(values: Tensor, job: Job) -> Tensor:
+    """Give NaN to the rows with a parameter that is not finite, which bits cannot show."""
+    finite = job.bindings.table(job.circuit.symbols).isfinite().all(-1, keepdim=True)
+    return values.masked_fill(~finite.to(values.device), torch.nan)
