@@ -3,7 +3,9 @@
 A site's tensor is (rows, left bond, 2, right bond). It has one row while all rows agree on it.
 """
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -25,37 +27,38 @@ def evolve(plan: Plan, parameters: Sequence[Tensor], like: Tensor) -> tuple[list
     for step in plan.steps:
         if isinstance(step, Apply):
             for site, tensor in enumerate(operators[step.batch][step.position], step.first):
-                chain.apply(site, tensor)
+                chain.waiting[site].append(tensor)
         else:
             chain.shift(step)
-    return [chain.settled(site) for site in range(len(chain.sites))], chain.discarded
+    chain.settle(range(len(chain.sites)))
+    return chain.sites, chain.discarded
 
 
 class _Chain:
-    """The state. Operators that all rows share are multiplied together before they meet a row."""
+    """The state, with the operators that wait at each site until its tensor is needed."""
 
     def __init__(self, qubits: int, like: Tensor) -> None:
         zero = torch.tensor([1, 0], dtype=like.dtype.to_complex(), device=like.device)
         self.sites = [zero.view(1, 1, 2, 1)] * qubits
-        self.waiting: dict[int, Tensor] = {}
+        self.waiting: list[list[Tensor]] = [[] for _ in range(qubits)]
         self.discarded = like.new_zeros(1)
 
-    def apply(self, site: int, operator: Tensor) -> None:
-        if len(operator) > 1:
-            self.sites[site] = _applied(operator, self.settled(site))
-        elif site in self.waiting:
-            product = torch.einsum("bxoky,blkir->bxloiyr", operator, self.waiting[site])
-            self.waiting[site] = product.flatten(5).flatten(1, 2)
-        else:
-            self.waiting[site] = operator
-
-    def settled(self, site: int) -> Tensor:
-        if site in self.waiting:
-            self.sites[site] = _applied(self.waiting.pop(site), self.sites[site])
-        return self.sites[site]
+    def settle(self, sites: Iterable[int]) -> None:
+        """Apply the waiting operators, at once for all sites whose tensors have the same shapes."""
+        alike: dict[tuple[torch.Size, ...], list[int]] = {}
+        for site in sites:
+            if self.waiting[site]:
+                shapes = (tensor.shape for tensor in (self.sites[site], *self.waiting[site]))
+                alike.setdefault(tuple(shapes), []).append(site)
+        for group in alike.values():
+            columns = zip(*([self.sites[site], *self.waiting[site]] for site in group), strict=True)
+            stacks = (torch.stack(column) if group[1:] else column[0][None] for column in columns)
+            for site, tensor in zip(group, _applied(*stacks).unbind(), strict=True):
+                self.sites[site], self.waiting[site] = tensor, []
 
     def shift(self, step: Shift) -> None:
-        here, there = self.settled(step.site), self.settled(step.towards)
+        self.settle([step.site, step.towards])
+        here, there = self.sites[step.site], self.sites[step.towards]
         if step.towards > step.site:
             basis, rest = self._split(here.flatten(1, 2), step.keep)
             self.sites[step.site] = basis.unflatten(1, (-1, 2))
@@ -79,8 +82,16 @@ class _Chain:
         return basis, rest * (_weight(matrices) / _weight(rest)).sqrt()  # The norm is kept.
 
 
-def _applied(operator: Tensor, site: Tensor) -> Tensor:
-    return torch.einsum("bxoiy,blir->bxloyr", operator, site).flatten(4).flatten(1, 2)
+def _applied(sites: Tensor, *operators: Tensor) -> Tensor:
+    """Apply operators to stacked sites. Those that all rows share are first multiplied together."""
+    for shared, run in itertools.groupby(operators, lambda operator: operator.shape[1] == 1):
+        for operator in [functools.reduce(_product, run)] if shared else run:
+            sites = torch.einsum("gbxoiy,gblir->gbxloyr", operator, sites).flatten(5).flatten(2, 3)
+    return sites
+
+
+def _product(first: Tensor, second: Tensor) -> Tensor:
+    return torch.einsum("gbxoky,gblkir->gbxloiyr", second, first).flatten(6).flatten(2, 3)
 
 
 def _weight(matrices: Tensor) -> Tensor:
