@@ -125,8 +125,8 @@ class DataConfig:
     task: str | None = None
     text: str | int | None = None
     label: str | int | tuple[str | int, ...] | None = None
-    features: tuple[str | int, ...] | None = None
-    categorical: tuple[str | int, ...] | None = None
+    features: str | int | tuple[str | int, ...] | None = None
+    categorical: str | int | tuple[str | int, ...] | None = None
     missing: tuple[str | int | float, ...] | None = None
     shape: tuple[int, ...] | None = attrs.field(default=None)
     patch: int | None = attrs.field(default=None, validator=within(1))
