@@ -43,7 +43,8 @@ class SwapTestScorer(Scorer):
 
         def compute(pairs: Tensor) -> Tensor:
             # Only the pairs that are asked for are run and billed.
-            overlaps = self.site.runner.run(circuit, z, (*query.inputs, *key.inputs), where=pairs)
+            runner = self.site.runner.scaled(self.gain)  # The shots needed grow with its square.
+            overlaps = runner.run(circuit, z, (*query.inputs, *key.inputs), where=pairs)
             return self.gain * overlaps.squeeze(-1)
 
         return Scores((*q.shape[:-1], k.shape[-2]), compute)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qgt.model.functional import attention
     from qgt.noise import Noise
     from qgt.registry import Registry, hookimpl, register
+    from qgt.workbench.inspection import resources
     from qgt.workbench.runs import load
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "load",
     "ops",
     "register",
+    "resources",
     "run",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "qgt.model.functional": ("attention",),
     "qgt.noise": ("Noise",),
     "qgt.registry": ("Registry", "hookimpl", "register"),
+    "qgt.workbench.inspection": ("resources",),
     "qgt.workbench.runs": ("load",),
 }
 

@@ -51,6 +51,11 @@ _BUILT_IN = {
         "qft": "mixers.qft:QFTMixer",
         "quixer": "mixers.quixer:QuixerMixer",
     },
+    "cost": {
+        "as-built": "costs.as_built:AsBuilt",
+        "oracles": "costs.oracles:Oracles",
+        "routed": "costs.routed:Routed",
+    },
     "measure": {
         "evaluate": "measures.evaluate:Evaluate",
         "expressibility": "measures.expressibility:Expressibility",

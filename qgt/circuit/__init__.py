@@ -4,7 +4,7 @@ from qgt.circuit import ops
 from qgt.circuit.angles import unit
 from qgt.circuit.bindings import Bindings
 from qgt.circuit.circuit import Circuit
-from qgt.circuit.counting import Cost, count
+from qgt.circuit.counting import Cost, count, count_angles
 from qgt.circuit.drawing import draw
 from qgt.circuit.gates import BASIS, GATES
 from qgt.circuit.lowering import Lowered, lower
@@ -27,6 +27,7 @@ __all__ = [
     "Symbol",
     "Weight",
     "count",
+    "count_angles",
     "draw",
     "from_json",
     "input_range",

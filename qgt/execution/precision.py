@@ -35,9 +35,7 @@ def shots_needed(trace: Trace, epsilon: float = 0.05, delta: float = 0.01) -> li
     Raises:
         ConfigError: If `epsilon` or `delta` is not from 1e-12 up to 1.
     """
-    for name, value in {"epsilon": epsilon, "delta": delta}.items():
-        if not 1e-12 <= value < 1:
-            raise ConfigError(f"{name} must be at least 1e-12 and below 1, not {value}.")
+    check_precision(epsilon, delta)
     by_call: dict[Call, float] = {}
 
     def needed(charge: Charge) -> int | None:
@@ -49,6 +47,13 @@ def shots_needed(trace: Trace, epsilon: float = 0.05, delta: float = 0.01) -> li
         return max(1, math.ceil(shots)) if math.isfinite(shots) else None
 
     return [needed(charge) for charge in trace.charges]
+
+
+def check_precision(epsilon: float, delta: float) -> None:
+    """Refuse an error or a chance that is not from 1e-12 up to 1."""
+    for name, value in {"epsilon": epsilon, "delta": delta}.items():
+        if not 1e-12 <= value < 1:
+            raise ConfigError(f"{name} must be at least 1e-12 and below 1, not {value}.")
 
 
 def _shots_times_error_squared(charge: Charge, epsilon: float) -> float:

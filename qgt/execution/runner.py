@@ -51,6 +51,7 @@ class Runner:
         self._shots = _whole(shots, "shots", least=1)
         self.stage, self.trainable, self.controls = "", True, as_controls(controls)
         self.postprocessing = Postprocessing()
+        self._used: set[str] = set()  # The stages that have run circuits. All copies share it.
         self.stage_shots: dict[str, int | None] = {}
         self.noise = self._simulable(as_noise(noise))
         self.gradient = self._method(gradient)
@@ -66,6 +67,12 @@ class Runner:
     @shots.setter
     def shots(self, shots: int | None) -> None:
         self._shots, self.stage_shots = shots, {}
+
+    @property
+    def used(self) -> bool:
+        """Whether this stage, or a part of it, has ever been asked to run circuits."""
+        part = f"{self.stage}." if self.stage else ""
+        return self.stage in self._used or any(used.startswith(part) for used in tuple(self._used))
 
     def at(self, stage: str) -> Self:
         """Return a runner that bills its circuits to a part of this one's stage."""
@@ -139,6 +146,7 @@ class Runner:
         where: Tensor | None = None,
     ) -> Tensor:
         """Run a batch, as `qgt.run` does."""
+        self._used.add(self.stage)
         stage = self.stage or "run"
         control = control_of(stage, self.controls)
         runner = self._truncating(control.bond) if control and control.bond else self
@@ -171,6 +179,7 @@ class Runner:
 
     def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:
         """Bill that many runs of a circuit that is emulated, and so is neither bound nor run."""
+        self._used.add(self.stage)
         stage = self.stage or "run"
         control = control_of(stage, self.controls)
         if control and (control.bond or not control.runs_circuits):

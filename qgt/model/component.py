@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from qgt.errors import ConfigError, PluginError, suggest
 from qgt.execution import Runner
+from qgt.model.component_hooks import mark_entanglers, warn_of_no_circuits
 from qgt.model.encoded import Encoded, Kind, Vectors
 from qgt.model.readout import read
-from qgt.model.scores import Scores
 from qgt.options import Choice, split_choice, structure
 from qgt.registry import PLACES, SLOT_DEFAULTS, installed
 
@@ -93,7 +93,10 @@ class Component(nn.Module):
     Attributes:
         family: "classical", "pqc" (a trainable circuit) or "qla" (quantum linear algebra).
         twin: The classical component of its slot to compare it with; None if it is classical.
-        twin_options: Options that give its twin the same size, beyond those of the same name.
+        twin_options: Options that make its twin like it. Options that the two name alike are
+            passed on too.
+        width_option: For a classical component, the option that sets its number of units. A twin
+            is sized by it where nothing else says how large it is.
         takes: The kinds of `Encoded` that `load` may give it; none if it never calls `load`.
         circuit_parameters: The names of its parameters that are angles of a circuit.
         circuit_layers: For those of them whose last axis runs through the layers of a circuit, in
@@ -112,6 +115,7 @@ class Component(nn.Module):
     family: ClassVar[Family] = "classical"
     twin: ClassVar[str | None] = None
     twin_options: Mapping[str, Any] = {}
+    width_option: ClassVar[str | None] = None
     takes: ClassVar[tuple[Kind, ...]] = ()
     circuit_parameters: ClassVar[tuple[str, ...]] = ()
     circuit_layers: Mapping[str, int] = {}
@@ -128,7 +132,8 @@ class Component(nn.Module):
         self.site, self.options = site, options
         self.name, self.emulates = type(self).__name__, False
         if self.family != "classical":
-            self.register_forward_hook(_mark_entanglers)
+            self.register_forward_hook(mark_entanglers)
+            self.register_forward_hook(warn_of_no_circuits)
 
     def load(self, x: Vectors) -> Encoded:
         """Return `x` as a state of a kind that this component takes.
@@ -146,18 +151,19 @@ class Component(nn.Module):
         """Return `x` as a tensor, billing any read-out to this component's stage."""
         return read(x, self.site.runner)
 
+    def twin_choice(self) -> dict[str, Any]:
+        """Return the name and options of its twin. A classical component is its own."""
+        name = self.twin or self.name
+        known = attrs.fields_dict(installed().get(self.slot, name).Options)
+        alike = {key: value for key, value in attrs.asdict(self.options).items() if key in known}
+        return {"name": name, **alike, **self.twin_options}
+
+    def encoding_figures(self) -> dict[str, float] | None:
+        """Return the "alpha", "ancillas" and "error" of its block encoding, to have them listed."""
+        return None
+
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value!r}" for key, value in attrs.asdict(self.options).items())
-
-
-def _mark_entanglers(component: Component, _: object, output: Any) -> Any:
-    """Mark a circuit that leaves a component unmeasured, since another stage will run it."""
-    if isinstance(output, Scores):
-        output.test = _mark_entanglers(component, _, output.test)
-    if not isinstance(output, Encoded):
-        return output
-    circuit = component.site.runner.marked(output.circuit, output.flags)
-    return output if circuit is output.circuit else attrs.evolve(output, circuit=circuit)
 
 
 def check_size(name: str, value: object) -> None:

@@ -36,6 +36,16 @@ class Scores:
         """Return scores that are all known already."""
         return cls(tuple(table.shape), lambda _: table)
 
+    def _watch(self, look: Callable[[Tensor], None]) -> None:
+        """Show `look` each table that is computed from now on."""
+        compute = self._compute
+
+        def watched(pairs: Tensor) -> Tensor:
+            look(table := compute(pairs))
+            return table
+
+        self._compute = watched
+
     def at(self, pairs: Tensor) -> Tensor:
         """Return the scores where the booleans `pairs` are True, and 0 elsewhere."""
         pairs = pairs.expand(self.shape)

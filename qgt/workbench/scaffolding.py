@@ -4,10 +4,11 @@ import re
 from importlib import resources
 from pathlib import Path
 
+import attrs
+
 from qgt.errors import ConfigError, suggest
 from qgt.registry import COMPONENT_SLOTS, installed
 
-_SLOTS = (*COMPONENT_SLOTS, "backend")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
 _LONGEST = 64
 
@@ -40,8 +41,7 @@ In this folder, where qgt is installed:
 
 ```sh
 pip install -e .
-{check}
-qgt train tiny {choose}
+{commands}
 ```
 """,
     "src/{module}/__init__.py": '''\
@@ -56,19 +56,46 @@ def qgt_register(registry: qgt.Registry) -> None:
     registry.add("{slot}", "{name}", "{module}.{slot}:{cls}")
 ''',
     "tests/test_conformance.py": """\
-import qgt_conformance
+import {tester}
 
 
 def test_conformance():
-    assert qgt_conformance.{call}
+    assert {tester}.{call}
 """,
 }
 
 
+@attrs.frozen
+class _Usage:
+    """How a kind of plugin is tried: its commands, the first being a check, and its test's call."""
+
+    commands: tuple[str, ...]
+    call: str
+    tester: str = "qgt_conformance"
+
+
+_COMPONENT = _Usage(
+    ("qgt conformance --component {slot}:{name}", "qgt train tiny --set model.{slot}={name}"),
+    'check_component("{slot}", "{name}")',
+)
+_USAGE = {
+    **dict.fromkeys(COMPONENT_SLOTS, _COMPONENT),
+    "backend": _Usage(
+        ("qgt conformance --backend {name}", "qgt train tiny --backend {name}"),
+        'check_backend("{name}")',
+    ),
+    "cost": _Usage(
+        ("qgt resources tiny --cost {name}",),
+        'resources("tiny", cost="{name}").as_dict()["costs"]["{name}"]["forward"]',
+        tester="qgt",
+    ),
+}
+KINDS = tuple(_USAGE)
+
+
 def conformance_command(slot: str, name: str) -> str:
     """Return the command that checks a plugin."""
-    subject = f"--backend {name}" if slot == "backend" else f"--component {slot}:{name}"
-    return f"qgt conformance {subject}"
+    return _USAGE[slot].commands[0].format(slot=slot, name=name)
 
 
 def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
@@ -76,7 +103,7 @@ def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
     _check(folder, slot, name)
     source = resources.files("qgt.workbench.templates").joinpath(f"{slot}.py").read_text("utf-8")
     words, kind = re.split("[_-]", name), "FFN" if slot == "ffn" else slot.title()
-    backend, title = slot == "backend", "".join(word.title() for word in words)
+    usage, title = _USAGE[slot], "".join(word.title() for word in words)
     module = "_".join(["qgt", slot, *words]).lower()
     fields = {
         "slot": slot,
@@ -84,9 +111,9 @@ def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
         "module": module,
         "package": module.replace("_", "-"),
         "cls": title + kind,
-        "check": conformance_command(slot, name),
-        "choose": f"--backend {name}" if backend else f"--set model.{slot}={name}",
-        "call": f'check_backend("{name}")' if backend else f'check_component("{slot}", "{name}")',
+        "commands": "\n".join(usage.commands).format(slot=slot, name=name),
+        "tester": usage.tester,
+        "call": usage.call.format(slot=slot, name=name),
     }
     files = {folder / path.format(**fields): text.format(**fields) for path, text in _FILES.items()}
     files[folder / "src" / module / f"{slot}.py"] = source.replace("Template", title)
@@ -97,8 +124,8 @@ def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
 
 
 def _check(folder: Path, slot: str, name: str) -> None:
-    if slot not in _SLOTS:
-        raise ConfigError(f"There is no template for the slot {slot!r}. {suggest(slot, _SLOTS)}")
+    if slot not in KINDS:
+        raise ConfigError(f"There is no template for the slot {slot!r}. {suggest(slot, KINDS)}")
     if len(name) > _LONGEST or not _NAME.fullmatch(name):
         raise ConfigError(
             f"{name!r} cannot name a package. Use a letter and then letters and digits, with "

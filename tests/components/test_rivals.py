@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 
 import qgt
 from qgt.config import read_config
+from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.execution import Runner, Trace, shots_needed
 from qgt.model import Site
+from qgt.workbench.building import build_model
 from qgt.workbench.comparison.rivals import CONTROL, TWIN, rivals
 
 PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
@@ -157,18 +159,22 @@ def test_qsann_attends_by_the_gaussian_of_two_z_expectations():
     np.testing.assert_allclose(layer(x)[0].detach(), want, atol=1e-10)
 
 
+WORDS = Vocabulary(tuple("abcde"))
+
+
 def test_the_rivals_of_qsann_are_classical_or_have_no_two_qubit_gate():
-    found, bills = rivals(read_config("qsann").as_dict()["model"]), {}
+    found, bills = rivals(read_config("qsann"), WORDS), {}
     for label in (TWIN, CONTROL):
+        model = build_model(found[label], WORDS)
         with qgt.Bill() as bills[label]:
-            qgt.Transformer(5, classes=2, **found[label])(torch.tensor([[1, 2]]))
+            model(torch.tensor([[1, 2]]))
     assert bills[TWIN].circuits == bills[CONTROL].two_qubit_gates == 0 < bills[CONTROL].circuits
 
 
 def test_the_twin_of_quixer_is_a_convolution_of_the_same_reach():
-    found = rivals(read_config("quixer", {"model": {"mixer": {"reach": 3}}}).as_dict()["model"])
-    assert found[TWIN]["mixer"] == {"name": "fourier", "form": "filter", "reach": 3}
-    assert found[CONTROL]["mixer"]["entanglement"] == "none"
+    found = rivals(read_config("quixer", {"model": {"mixer": {"reach": 3}}}), WORDS)
+    assert found[TWIN].model.mixer == {"name": "fourier", "form": "filter", "reach": 3}
+    assert CONTROL in found
 
 
 def test_what_needs_the_output_projection_is_refused_without_it():

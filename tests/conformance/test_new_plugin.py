@@ -11,9 +11,7 @@ from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.cli import main
 
 
-@pytest.mark.parametrize("slot", [*COMPONENT_SLOTS, "backend"])
-def test_a_new_plugin_is_listed_passes_and_trains(slot, command, monkeypatch, tmp_path):
-    folder = tmp_path / "my plugin"
+def install(slot, folder, command, monkeypatch):
     output = command(main, "new-plugin", folder, "--slot", slot, "--name", "my-Own", "--json")
     files = json.loads(output.out)["files"]
     assert files == [str(path) for path in sorted(folder.rglob("*")) if path.is_file()]
@@ -27,6 +25,20 @@ def test_a_new_plugin_is_listed_passes_and_trains(slot, command, monkeypatch, tm
 
     runpy.run_path(str(folder / "tests/test_conformance.py"))["test_conformance"]()
 
+
+def test_a_new_cost_model_prices_with_its_options(command, monkeypatch, tmp_path):
+    install("cost", tmp_path / "plugin", command, monkeypatch)
+    options = "--shots=10", "--set=costs.my-Own.layer_seconds=1", "--set=train.steps=3"
+    result = json.loads(command(main, "resources", "--cost", "my-Own", *options, "--json").out)
+    cost, stages = result["costs"]["my-Own"], result["forward"]["stages"].values()
+    assert cost["forward"]["seconds"] == sum(10 * s["circuits"] * s["depth"] for s in stages)
+    assert cost["run"]["dollars"] == 3 * cost["training_step"]["dollars"]
+    assert cost["run"]["qubits"] == 4
+
+
+@pytest.mark.parametrize("slot", [*COMPONENT_SLOTS, "backend"])
+def test_a_new_plugin_is_listed_passes_and_trains(slot, command, monkeypatch, tmp_path):
+    install(slot, folder := tmp_path / "my plugin", command, monkeypatch)
     train = re.search(r"^qgt (train .*)", (folder / "README.md").read_text(), re.M)[1].split()
     small = ["train.steps=2", *(f"data.options.{split}=8" for split in ("train", "valid", "test"))]
     command(main, *train, "--out", "run", *(f"--set={setting}" for setting in small))

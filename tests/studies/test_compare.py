@@ -9,8 +9,8 @@ import pytest
 import torch
 from scipy.optimize import minimize
 
-from qgt import Transformer
 from qgt.config import read_config
+from qgt.dataset import Vocabulary
 from qgt.errors import QgtError
 from qgt.workbench import open_run, train
 from qgt.workbench.cli import main
@@ -27,6 +27,7 @@ from qgt.workbench.comparison.rivals import (
     rivals,
 )
 from qgt.workbench.comparison.verdict import Judgement
+from qgt.workbench.costing.twin import count_parameters, sized_model
 from qgt.workbench.data import load_splits
 from qgt.workbench.reports.attention import first_layer
 from qgt.workbench.studies.store import Row, Stored
@@ -55,31 +56,35 @@ def reviews(tmp_path):
     return tmp_path / "reviews.csv"
 
 
-def size(model):
-    return sum(parameter.numel() for parameter in Transformer(32, **model).parameters())
+WORDS = Vocabulary(tuple(map(str, range(32))))
+
+
+def size(config, vocabulary=WORDS):
+    return count_parameters(sized_model(config, vocabulary))
 
 
 def test_tinys_rivals():
-    tiny = read_config("tiny").as_dict()["model"]
-    found = rivals(tiny)
-    assert found[TWIN]["ffn"] == {"name": "mlp", "hidden": 4}
-    assert [found[TWIN][slot]["name"] for slot in ("loader", "scorer")] == ["identity", "dot"]
+    tiny = read_config("tiny")
+    found = rivals(tiny, WORDS)
+    twin = found[TWIN].model
+    assert twin.ffn == {"name": "mlp", "hidden": 4}
+    assert [twin.loader["name"], twin.scorer["name"]] == ["identity", "dot"]
     assert abs(size(found[MATCHED]) - size(tiny)) <= 1 < abs(size(found[TWIN]) - size(tiny))
-    assert found[CONTROL]["ffn"]["entanglement"] == "none"
-    assert rivals(read_config("classical").as_dict()["model"]) == {}
+    assert found[CONTROL].controls.unentangled == "*"
+    assert rivals(read_config("classical"), WORDS) == {}
 
 
 @pytest.mark.parametrize("mixer", ["quixer", {"name": "qft", "form": "fnet"}])
 def test_a_classifiers_rival_is_matched_as_a_classifier(mixer):
-    task = {"classes": 2, "context": 32}
-    model = read_config("tiny", {"model": {"mixer": mixer}}).as_dict()["model"]
-    matched = rivals(model, **task)[MATCHED]
-    assert abs(size(matched | task) - size(model | task)) <= 16  # Half of a hidden unit
+    labelled = attrs.evolve(WORDS, classes=("no", "yes"))
+    config = read_config("tiny", {"model": {"mixer": mixer, "context": 32}})
+    matched = rivals(config, labelled)[MATCHED]
+    assert abs(size(matched, labelled) - size(config, labelled)) <= 16  # Half of a hidden unit
 
 
 def test_a_twin_that_cannot_shrink_enough_is_not_called_matched():
-    qsann = read_config("qsann").as_dict()["model"]
-    found = rivals(qsann, context=8)
+    qsann = read_config("qsann")
+    found = rivals(qsann, WORDS)
     assert MATCHED not in found
     sizes = {OWN: size(qsann), NEAREST: size(found[NEAREST])}
     judgement = judged(sizes, own=LOW, nearest=HIGH)

@@ -9,8 +9,8 @@ from PIL import Image
 import qgt
 from qgt.config import DataConfig, read_config
 from qgt.errors import DataError
-from qgt.workbench.costing.subject import open_subject
 from qgt.workbench.data import load_splits
+from qgt.workbench.inspection import open_forward_pass
 from qgt.workbench.reading.arrays import dataset_from_torch
 
 BRIEF = ["--out", "run", "--set", "train.steps=80", "--set", "train.lr=0.02"]
@@ -155,7 +155,7 @@ def test_recall_has_no_text_to_copy_or_continue(cli):
 def test_a_prompt_is_read_as_predict_reads_it(cli):
     np.savez("rows.npz", x=np.random.default_rng(0).normal(size=(20, 3)), y=np.arange(20) % 2)
     cli("train", "--data", "rows.npz", "--out", "run", "--set", "train.steps=1")
-    opened = open_subject("run", prompt="1,2,3")
+    opened = open_forward_pass("run", prompt="1,2,3")
     (answer,) = cli.json("predict", "run", "1,2,3")["predictions"]
     chance = opened.model(opened.ids).softmax(-1).max().item()
     assert chance == pytest.approx(answer["probabilities"][answer["label"]])

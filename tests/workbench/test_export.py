@@ -18,7 +18,7 @@ from qgt.circuit import Bindings
 from qgt.circuit.qasm import qasm_programs
 from qgt.config.overrides import parse_overrides
 from qgt.model import read
-from qgt.workbench.costing.subject import open_subject
+from qgt.workbench.inspection import open_forward_pass
 from qgt_conformance import oracle
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "replay_export.py"
@@ -84,7 +84,7 @@ def test_every_recipe(cli, source, stage, settings, kinds):
     for batch, found in batches:
         assert_within_shot_noise(batch, found, [c["expected"] for c in batch["circuits"]])
     if stage == "combiner":
-        opened = open_subject(source, parse_overrides(SMALL))
+        opened = open_forward_pass(source, parse_overrides(SMALL))
         part = opened.model.blocks[0].mixer.attention.combiner
         sums = read(outputs(opened.model, part, opened.ids[0].tolist()), part.site.runner)
         assert_within_shot_noise(batch, found, sums.flatten(0, -2).numpy())

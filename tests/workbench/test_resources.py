@@ -9,8 +9,8 @@ import qgt
 from qgt.config.overrides import parse_overrides
 from qgt.execution import dry_run
 from qgt.workbench.building import build_model
-from qgt.workbench.costing.resources import resources
-from qgt.workbench.costing.subject import open_subject
+from qgt.workbench.costing.resources import count_resources
+from qgt.workbench.inspection import open_forward_pass
 
 SMALL = ["model.d_model=4", "model.heads=1", "model.context=4"]
 PQC = ["model.loader=angle", "model.projection=ansatz", "model.scorer=fidelity"]
@@ -27,8 +27,8 @@ MIXES = {
 }
 
 
-def subject(source, *settings):
-    return open_subject(source, parse_overrides(settings))
+def open_pass(source, *settings):
+    return open_forward_pass(source, parse_overrides(settings))
 
 
 def options(*settings):
@@ -37,8 +37,8 @@ def options(*settings):
 
 @pytest.mark.parametrize("mix", MIXES)
 def test_the_bill_is_that_of_a_real_pass(mix):
-    opened = subject(MIXES[mix][0], *MIXES[mix][1])
-    result = resources(opened)
+    opened = open_pass(MIXES[mix][0], *MIXES[mix][1])
+    result = count_resources(opened)
     torch.manual_seed(opened.config.train.seed)
     with qgt.Bill() as bill, torch.no_grad():
         opened.model.eval()(opened.ids)
@@ -59,10 +59,10 @@ def test_the_bill_is_that_of_a_real_pass(mix):
     ],
 )
 def test_a_training_step_is_billed_as_a_real_one(source, settings, gradient):
-    opened = subject(
+    opened = open_pass(
         source, *SMALL, *settings, "train.batch_size=2", f"backend.gradient={gradient}"
     )
-    result = resources(opened)
+    result = count_resources(opened)
     real = build_model(
         opened.config.updated({"backend": {"gradient": gradient}}), opened.vocabulary
     )
@@ -77,10 +77,10 @@ def test_a_training_step_is_billed_as_a_real_one(source, settings, gradient):
 
 
 def test_without_simulation_counts_stay_and_chances_are_unknown(monkeypatch):
-    opened = subject("qla", *SMALL, "model.selector=topk")
-    real = resources(opened)["forward"]
+    opened = open_pass("qla", *SMALL, "model.selector=topk")
+    real = count_resources(opened)["forward"]
     monkeypatch.setattr(dry_run, "MOST_WORK", 0)
-    dry = resources(opened)
+    dry = count_resources(opened)
     assert not dry["simulated"]
     for name, stage in dry["forward"]["stages"].items():
         assert stage["success_probability"] is None
@@ -102,11 +102,11 @@ def test_forty_qubits(cli):
 
 
 def test_the_success_of_a_projection_is_that_of_its_matrix():
-    opened = subject("classical", *SMALL, "model.loader=amplitude", "model.projection=block")
+    opened = open_pass("classical", *SMALL, "model.loader=amplitude", "model.projection=block")
     seen = []
     part = opened.model.blocks[0].mixer.attention.query
     part.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    result = resources(opened)
+    result = count_resources(opened)
     chances = (seen[0] @ part.weight.T).square().sum(-1) / seen[0].square().sum(-1)
     expected = (chances.mean() / part.weight.square().sum()).item()
     for table in ("forward", "bill"):
@@ -115,10 +115,12 @@ def test_the_success_of_a_projection_is_that_of_its_matrix():
 
 
 def test_the_shots_needed_give_the_precision():
-    opened = subject("qla", *SMALL, "model.selector=dense")
-    stage = resources(opened, epsilon=0.1, delta=1e-4)["forward"]["stages"]["layer1.mixer.scorer"]
+    opened = open_pass("qla", *SMALL, "model.selector=dense")
+    stage = count_resources(opened, epsilon=0.1, delta=1e-4)["forward"]["stages"][
+        "layer1.mixer.scorer"
+    ]
     shots, scores = stage["shots_needed"] // stage["circuits"], []
-    for model in opened.model, subject("qla", *SMALL, f"backend.shots={shots}").model:
+    for model in opened.model, open_pass("qla", *SMALL, f"backend.shots={shots}").model:
         scorer = model.blocks[0].mixer.attention.scorer
         scorer.register_forward_hook(lambda *call: scores.append(call[2]))
         torch.manual_seed(0)
@@ -130,7 +132,7 @@ def test_the_shots_needed_give_the_precision():
 
 def test_the_twin_of_tiny_is_the_classical_preset(cli):
     twin = cli.json("resources", "tiny")["twin"]
-    classical = subject("classical")
+    classical = open_pass("classical")
     projections, attention, ffn, head = 4 * 16 * 16, 2 * 8 * 16, 2 * 16 * 4, 16 * 32
     assert twin["multiply_adds"] == 8 * (projections + attention + ffn + head)
     assert twin["parameters"] == sum(p.numel() for p in classical.model.parameters())
@@ -155,7 +157,9 @@ def test_a_run_gives_the_same_figures_again(cli, sample):
 
 def test_extrapolation_needs_shots_for_its_weights():
     plain, folded = (
-        resources(subject("tiny", *settings))["forward"]["stages"]["layer1.ffn"]["shots_needed"]
+        count_resources(open_pass("tiny", *settings))["forward"]["stages"]["layer1.ffn"][
+            "shots_needed"
+        ]
         for settings in ([], ["noise.mitigation=zne"])
     )
     assert plain <= 8 * math.ceil(2 * math.log(200) / 0.05**2)

@@ -1,10 +1,14 @@
 """What a component says of itself is true."""
 
 import json
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from qgt import Bill
+from qgt.execution import Call, Controls, Trace
 from qgt.model import resolve_choice
 from qgt.registry import installed
 from qgt_conformance.component_subject import (
@@ -15,6 +19,8 @@ from qgt_conformance.component_subject import (
     tokens,
 )
 from qgt_conformance.verdicts import expect, requires
+
+_NUDGE = 1e-6
 
 
 def check_family(subject: ComponentSubject) -> None:
@@ -29,6 +35,7 @@ def check_family(subject: ComponentSubject) -> None:
     expect(part.twin, "A quantum component must name its classical twin.")
     twin = installed().get(subject.slot, str(part.twin))
     expect(twin.family == "classical", f"Its twin {part.twin!r} is not classical.")
+    resolve_choice(subject.slot, part.twin_choice())
     with Bill() as bill:
         output(probe, tokens(1))
     billed = any(stage.split(".")[0] == subject.slot for stage in bill.stages)
@@ -43,16 +50,52 @@ def check_options(subject: ComponentSubject) -> None:
     expect(again == table, f"The options {table} came back as {again}.")
 
 
+def check_scale(subject: ComponentSubject) -> None:
+    """No score moves with a circuit's result by more than the scale that the scorer declares."""
+    requires(subject.slot == "scorer", "Only a scorer's numbers can be traced to its circuits.")
+    subject.require_exact()
+    scorer = subject.probe(causal=False).component
+    q, k = (3 * tokens(2, 3, 2, seed)[None] for seed in range(2))
+
+    def scores() -> Tensor:
+        torch.default_generator.manual_seed(1)
+        table: Tensor = scorer(q, k).at(torch.ones(1, 2, 3, 3, dtype=torch.bool))
+        return table
+
+    with torch.no_grad(), Trace() as trace:
+        exact = scores()
+    for place, call in enumerate(trace.calls):
+        how, results = call.postprocessing, call.results
+        if results is None or call.bindings.shape != exact.shape or how.single_shot:
+            continue
+        most = call.bindings.unflatten(call.scales.abs()[:, None]).squeeze(-1)
+        most = most * (1 if how.values is None else how.values.abs().max())
+        for column in range(min(results.shape[1], 16)):
+            answers = [other.results for other in trace.calls]
+            answers[place] = results + _NUDGE * (torch.arange(results.shape[1]) == column)
+            with torch.no_grad(), Controls(replace={"*": _in_turn(answers)}):
+                slopes = (scores() - exact).abs() / _NUDGE
+            worst = (slopes - 1.01 * most).argmax()
+            slope, declared = float(slopes.flatten()[worst]), float(most.flatten()[worst])
+            expect(
+                slope <= 1.01 * declared + 1e-6,
+                f"A score changes {slope:.3g} times as much as its circuit's result, but its "
+                f"declared scale is {declared:.3g}, so too few shots would be asked for. Run the "
+                "circuit with self.site.runner.scaled(factor).run(...).",
+            )
+
+
+def _in_turn(answers: Iterable[Any]) -> Callable[[Call], Tensor]:
+    remaining = iter(answers)
+    return lambda _: next(remaining)
+
+
 def check_twin(subject: ComponentSubject) -> None:
     """With its twin's parameters it gives its twin's values and gradients, at zero too."""
     for width in (4, 6):
         probe = subject.probe(width=width)
         requires(probe.component.equals_twin, "It does not declare `equals_twin`.")
-        plain = resolve_choice(subject.slot, str(probe.component.twin))
-        choice = {
-            **plain,
-            **{k: v for k, v in subject.choice.items() if k in plain.keys() - {"name"}},
-        }
+        choice = probe.component.twin_choice()
         twin = subject.probe(width=width, **{subject.slot: choice})  # type: ignore[arg-type]
         x = tokens(2, width - 1, width)
         x[1, 1], x[1, 2, 2:] = 0, 0

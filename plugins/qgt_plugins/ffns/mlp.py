@@ -10,6 +10,8 @@ from qgt.options import within
 class MLP(FFN):
     """Linear, GELU, Linear, with `hidden` units; by default four times the width."""
 
+    width_option = "hidden"
+
     @attrs.frozen
     class Options:
         hidden: int | None = attrs.field(default=None, validator=within(1))

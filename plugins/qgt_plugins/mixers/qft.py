@@ -8,6 +8,7 @@ from torch import Tensor
 
 from qgt import Circuit, Encoded, ops
 from qgt.circuit import input_range
+from qgt.model import Site
 from qgt_plugins.mixers.fourier import FourierMixer
 
 _SLACK = 1.05  # Keeps the filter's entries away from 1, where arccos has no derivative.
@@ -24,6 +25,10 @@ class QFTMixer(FourierMixer):
     family = "qla"
     twin = "fourier"
     equals_twin = True
+
+    def __init__(self, site: Site, options: FourierMixer.Options) -> None:
+        super().__init__(site, options)
+        self.twin_options = {"form": options.form, "reach": options.reach}
 
     def transform(self, signals: Tensor, size: int) -> Tensor:
         x = Encoded.from_vectors(signals)

@@ -50,6 +50,7 @@ class QuixerMixer(Mixer):
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
+        self.twin_options = {"reach": options.reach}
         self.taps = options.reach if site.causal else 2 * options.reach - 1
         self.circuit, self.measurement = _experiment(options, self.taps)
         self.first = nn.Linear(site.width, options.size(options.qubits), bias=site.bias)

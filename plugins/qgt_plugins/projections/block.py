@@ -74,5 +74,8 @@ class BlockProjection(Projection):
         """A bound on the norm of a head's block minus its W / alpha, from rounding alone."""
         return self.encoding().error
 
+    def encoding_figures(self) -> dict[str, float]:
+        return {"alpha": self.alpha, "ancillas": self.ancillas, "error": self.error}
+
     def _by_head(self, rows: Tensor) -> Tensor:
         return rows.view(self.site.heads, 1, self.site.head_width, *rows.shape[1:])

@@ -21,7 +21,7 @@ class GateSelector(Selector):
     """
 
     family = "pqc"
-    twin = "topk"
+    twin = "dense"
     circuit_parameters = ("angles",)
 
     @attrs.frozen(kw_only=True)

@@ -27,7 +27,7 @@ class GroverSelector(Selector):
 
     def __init__(self, site: Site, options: Search) -> None:
         super().__init__(site, options)
-        self.emulates = options.emulate
+        self.emulates, self.twin_options = options.emulate, {"k": options.k}
         if options.oracle == "coherent" and "scorer" in site.choices:
             scorer, _ = split_choice(site.choices["scorer"], "scorer")
             if getattr(installed().get("scorer", scorer), "family", None) == "classical":

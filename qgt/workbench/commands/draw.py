@@ -25,10 +25,10 @@ def draw(
 ) -> None:
     """Show a stage's circuit as text or as a picture."""
     from qgt.workbench.costing.diagrams import diagram
-    from qgt.workbench.costing.subject import open_subject
+    from qgt.workbench.inspection import open_forward_pass
 
-    subject = open_subject(source, flags.overrides(settings, None, None))
-    text = diagram(subject, stage, circuit, lowered=lowered, out=out)
+    forward = open_forward_pass(source, flags.overrides(settings, None, None))
+    text = diagram(forward, stage, circuit, lowered=lowered, out=out)
     if as_json:
         terminal.show_json({"text": text, "picture": out and str(out)})
     else:

@@ -18,10 +18,10 @@ def export(
 ) -> None:
     """Write a run's circuits for one sequence as OpenQASM 3, with the way to read them out."""
     from qgt.workbench.costing import export as exporting
-    from qgt.workbench.costing.subject import open_subject
+    from qgt.workbench.inspection import open_forward_pass
 
-    subject = open_subject(source, flags.overrides(settings, None, None), prompt)
-    summary = exporting.export(subject, out, stage)
+    forward = open_forward_pass(source, flags.overrides(settings, None, None), prompt)
+    summary = exporting.export(forward, out, stage)
     if as_json:
         terminal.show_json(summary)
         return

@@ -6,21 +6,20 @@ from typing import Annotated
 
 import typer
 
-from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.commands import flags, terminal
-from qgt.workbench.scaffolding import conformance_command, write_plugin
+from qgt.workbench.scaffolding import KINDS, conformance_command, write_plugin
 
 
 def new_plugin(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     slot: Annotated[
         str,
-        typer.Option("--slot", metavar="SLOT", help=f"{', '.join(COMPONENT_SLOTS)} or backend."),
+        typer.Option("--slot", metavar="SLOT", help=f"One of {', '.join(KINDS)}."),
     ],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Its name in configs.")],
     as_json: flags.Json = False,
 ) -> None:
-    """Write an installable package with a working component or backend."""
+    """Write an installable package with a working plugin."""
     files = [str(path) for path in write_plugin(folder, slot, name)]
     if as_json:
         terminal.show_json({"slot": slot, "name": name, "folder": str(folder), "files": files})

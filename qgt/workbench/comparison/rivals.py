@@ -9,13 +9,16 @@ import torch
 
 from qgt.config import Config, read_config
 from qgt.config.files import read_toml
-from qgt.model import Transformer, resolve_choice
-from qgt.registry import COMPONENT_SLOTS, installed
-from qgt.workbench.costing.twin import twin_slots
-from qgt.workbench.data import settle
+from qgt.config.tables import Table, without_none
+from qgt.dataset import Vocabulary
+from qgt.execution import Controls
+from qgt.execution.dry_run import DryRun
+from qgt.model import Transformer
+from qgt.registry import installed
+from qgt.workbench.building import resolve
+from qgt.workbench.costing.twin import classical_twin, count_parameters, nearest_width, sized_model
+from qgt.workbench.data import load_splits, settle
 from qgt.workbench.studies.definition import Part, Study
-
-Model = dict[str, Any]
 
 OWN, TWIN, MATCHED = "this config", "classical twin", "classical, matched in size"
 CONTROL, OTHER, FLOOR = "without entanglement", "the other config", "floor"
@@ -29,13 +32,15 @@ def comparison(
     other: Config | None,
     seeds: Sequence[int],
     rates: Sequence[float],
-    classes: int | None,
+    vocabulary: Vocabulary,
 ) -> Study:
     """Return a study of the config and its rivals, or `other`, at every rate and seed."""
     base = config.as_dict()
     if other is None:
-        found = rivals(base["model"], classes=classes, context=settle(config).model.context)
-        variants = {label: base | {"model": model} for label, model in found.items()}
+        if not isinstance(vocabulary, Vocabulary):
+            vocabulary = load_splits(config).vocabulary
+        found = rivals(config, vocabulary)
+        variants = {label: _variant(base, rival) for label, rival in found.items()}
     else:
         variants = {OTHER: other.as_dict() | {"data": base["data"]}}
     models = Part(
@@ -60,28 +65,27 @@ def opponent(source: str, config: Config, overrides: Mapping[str, Any]) -> Confi
     return other.updated(*({"train": table.get("train", {})} for table in (written, overrides)))
 
 
-def rivals(model: Model, **task: Any) -> dict[str, Model]:
-    """Return the twin, the twin of equal size and the control. Any that repeats one is left out.
-
-    `task` holds the arguments of `Transformer` that the data decides, since sizes depend on them.
-    """
-    model = _resolved(model)
-    twin = _resolved(model | twin_slots(_built(model | task)))
-    unentangled = {
-        slot: model[slot] | {"entanglement": "none"}
-        for slot in COMPONENT_SLOTS
-        if "entanglement" in model[slot]
-    }
-    found = {OWN: model}
-    for label, rival in (
-        (TWIN, twin),
-        _matched(twin, model, task),
-        (CONTROL, model | unentangled),
-    ):
-        if rival not in found.values():
+def rivals(config: Config, vocabulary: Vocabulary) -> dict[str, Config]:
+    """Return the twin, the twin of equal size and the control, but none that repeats another."""
+    config = resolve(config)
+    model = sized_model(config, vocabulary)
+    twin = classical_twin(config, vocabulary, model)
+    found = {OWN: config}
+    for label, rival in (TWIN, twin), _matched(twin, vocabulary, count_parameters(model)):
+        if all(resolve(rival).model != resolve(other).model for other in found.values()):
             found[label] = rival
+    if _has_entanglers(model):
+        controls = attrs.evolve(config.controls, unentangled="*")
+        found[CONTROL] = attrs.evolve(config, controls=controls)
     del found[OWN]
     return found
+
+
+def _variant(base: Table, rival: Config) -> Table:
+    """Return the config's table with a rival's model and controls. The data decides the context."""
+    table = rival.as_dict()
+    model = table["model"] | {"context": base["model"].get("context")}
+    return without_none(base | {"model": model, "controls": table.get("controls")})
 
 
 def _unlike(config: Config, other: Config) -> str:
@@ -95,33 +99,39 @@ def _unlike(config: Config, other: Config) -> str:
     return f"The two configs also differ in {', '.join(found)}." if found else ""
 
 
-def _resolved(model: Model) -> Model:
-    slots = {slot: resolve_choice(slot, model[slot]) for slot in COMPONENT_SLOTS}
-    return model | {s: {k: v for k, v in c.items() if v is not None} for s, c in slots.items()}
+def _matched(twin: Config, vocabulary: Vocabulary, target: int) -> tuple[str, Config]:
+    """Give the twin's feed-forward steps the width that brings its size nearest the target.
 
-
-def _matched(twin: Model, model: Model, task: Model) -> tuple[str, Model]:
-    """Give the twin's feed-forward step the width that brings its size nearest the model's.
-
-    It is labelled as matched unless even one hidden unit leaves it too large.
+    It is labelled as matched unless even one unit leaves it too large.
     """
-    if "hidden" not in attrs.fields_dict(installed().get("ffn", twin["ffn"]["name"]).Options):
+
+    def widened(width: int) -> Config:
+        def widen(slot: str, choice: Table) -> Table:
+            option = installed().get(slot, choice["name"]).width_option
+            return choice | {option: width} if option and slot == "ffn" else choice
+
+        return attrs.evolve(twin, model=twin.model.with_choices(widen))
+
+    def size(config: Config) -> int:
+        return count_parameters(sized_model(config, vocabulary))
+
+    width = None if size(twin) == target else nearest_width(lambda w: size(widened(w)), target)
+    if width is None:
         return TWIN, twin
-
-    def widened(hidden: int) -> Model:
-        return twin | {"ffn": twin["ffn"] | {"hidden": hidden}}
-
-    def size(candidate: Model) -> int:
-        return sum(parameter.numel() for parameter in _built(candidate | task).parameters())
-
-    if size(twin) == size(model):
-        return TWIN, twin
-    least, step = size(widened(1)), size(widened(2)) - size(widened(1))
-    hidden = 1 + round((size(model) - least) / step)
-    return (MATCHED, widened(hidden)) if hidden > 0 else (NEAREST, widened(1))
+    return (MATCHED, widened(width)) if width > 0 else (NEAREST, widened(1))
 
 
-def _built(model: Model) -> Transformer:
-    """Build it for one token. The vocabulary adds as many parameters to every rival."""
-    with torch.random.fork_rng(devices=[]):
-        return Transformer(1, **model)
+def _has_entanglers(model: Transformer) -> bool:
+    """Tell whether the control without entanglement removes any gate from the model's circuits."""
+    if not (gates := _gates(model)):
+        return False
+    with Controls(unentangled="*"):
+        return _gates(model) < gates
+
+
+def _gates(model: Transformer) -> int:
+    """Count the operations of a pass that runs no circuit."""
+    with DryRun(simulate=False) as trace, torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        model.eval()(model.random_inputs(1))
+    return sum(len(call.circuit.operations) for call in trace.calls)

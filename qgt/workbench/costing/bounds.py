@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import nn
 
+from qgt.model import Component
+
 
 def sample_bound(parameters: int, depth: int, epsilon: float, delta: float) -> int:
     """Return the training examples that Corollary A2 asks for, with its unknown constant as 1.
@@ -39,9 +41,6 @@ def encoding_error(model: nn.Module) -> dict[str, Any]:
     Appendix B.1 weighs each error by the norms of the later blocks W / alpha. Those are at most
     1, which leaves the sum of the errors.
     """
-    blocks = {
-        name: {key: getattr(part, key) for key in ("alpha", "ancillas", "error")}
-        for name, part in model.named_modules()
-        if hasattr(type(part), "ancillas") or "ancillas" in vars(part)
-    }
+    parts = {name: part for name, part in model.named_modules() if isinstance(part, Component)}
+    blocks = {name: figures for name, part in parts.items() if (figures := part.encoding_figures())}
     return {"blocks": blocks, "error": sum(block["error"] for block in blocks.values())}

@@ -6,7 +6,7 @@ from qgt.circuit import count, draw, lower
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Expectations, Measurement, Probabilities
 from qgt.execution.settings import settings
-from qgt.workbench.costing.subject import Subject
+from qgt.workbench.costing.forward_pass import ForwardPass
 
 _KINDS = ("png", "svg", "pdf")
 _MOST_GATES = {"text": 5000, "picture": 600}
@@ -14,12 +14,12 @@ _MOST_QUBITS = 64
 
 
 def diagram(
-    subject: Subject, stage: str | None, number: int, *, lowered: bool, out: Path | None
+    forward: ForwardPass, stage: str | None, number: int, *, lowered: bool, out: Path | None
 ) -> str:
     """Return the text for one of a stage's circuits, which only has its title if `out` is set.
 
     Args:
-        subject: The model.
+        forward: The model and its sequence.
         stage: As for `Trace.at`; the first stage that runs a circuit if None.
         number: Which of the stage's distinct circuits, from 1.
         lowered: Whether to draw one-qubit gates and CX.
@@ -28,7 +28,7 @@ def diagram(
     kind = out and out.suffix.lower().removeprefix(".")
     if out and kind not in _KINDS:
         raise ConfigError(f"--out must end in .png, .svg or .pdf, not be {out.name!r}.")
-    trace = subject.trace(ideal=True)
+    trace = forward.trace(ideal=True)
     found = trace.at(stage)
     name = found[0].stage
     charges = {charge.circuit: charge for charge in found if charge.stage == name}

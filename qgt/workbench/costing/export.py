@@ -15,7 +15,7 @@ from qgt.errors import ConfigError, LimitError, QgtError
 from qgt.execution import Charge, Expectations, Probabilities
 from qgt.execution.settings import rotated, settings
 from qgt.model import emulated
-from qgt.workbench.costing.subject import Subject
+from qgt.workbench.costing.forward_pass import ForwardPass
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -24,23 +24,23 @@ _MOST_FILES = 20_000
 _MOST_GATES = 5_000_000
 
 
-def export(subject: Subject, out: Path, stage: str | None = None) -> dict[str, Any]:
+def export(forward: ForwardPass, out: Path, stage: str | None = None) -> dict[str, Any]:
     """Write a file for each circuit and a manifest into a new folder, and return a summary."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise QgtError(f"{out} is not an empty folder. Give --out a new or empty one.")
-    batches = _exportable(subject.trace(ideal=True).at(stage))
+    charges = _exportable(forward.trace(ideal=True).at(stage))
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.resolve().parent) as staging:
         entries = [
             entry
-            for number, batch in enumerate(batches)
-            for entry in _write(batch, Path(staging), f"{number:03d}-{_slug(batch.stage)}")
+            for number, charge in enumerate(charges)
+            for entry in _write(charge, Path(staging), f"{number:03d}-{_slug(charge.stage)}")
         ]
         manifest = {
             "format": "qgt.export",
             "version": FORMAT,
-            "tokens": subject.ids[0].tolist(),
-            "emulated": emulated(subject.model),
+            "tokens": forward.ids[0].tolist(),
+            "emulated": emulated(forward.model),
             "batches": entries,
         }
         Path(staging, MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
@@ -55,34 +55,34 @@ def export(subject: Subject, out: Path, stage: str | None = None) -> dict[str, A
     }
 
 
-def _exportable(batches: list[Charge]) -> list[Charge]:
-    bound = [batch for batch in batches if batch.bindings.rows]  # An emulated one has no rows.
-    if not all(b.call.known for b in batches) or any(b.call.results is None for b in bound):
+def _exportable(charges: list[Charge]) -> list[Charge]:
+    bound = [charge for charge in charges if charge.bindings.rows]  # An emulated one has no rows.
+    if not all(b.call.known for b in charges) or any(b.call.results is None for b in bound):
         raise LimitError(
             "This sequence is too large to simulate, so its circuits cannot be bound. Give a "
             "shorter --prompt, or an earlier --stage."
         )
-    if not (batches := bound):
+    if not (charges := bound):
         raise ConfigError("These circuits are emulated. Set the component's emulate to false.")
-    files = sum(batch.circuits for batch in batches)
-    costs = [(batch.circuits, count(batch.circuit)) for batch in batches]
+    files = sum(charge.circuits for charge in charges)
+    costs = [(charge.circuits, count(charge.circuit)) for charge in charges]
     gates = sum(times * (cost.one_qubit_gates + cost.two_qubit_gates) for times, cost in costs)
     if files > _MOST_FILES or gates > _MOST_GATES:
         raise LimitError(
             f"That is {files:,} files with {gates:,} gates, and the limits are {_MOST_FILES:,} and "
             f"{_MOST_GATES:,}. Give a shorter --prompt, or one --stage."
         )
-    return batches
+    return charges
 
 
-def _write(batch: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
+def _write(charge: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
     """Write a batch's circuits, and yield an entry of the manifest for each measurement setting."""
-    bindings = batch.bindings
+    bindings = charge.bindings
     where = (
         torch.ones(bindings.shape, dtype=torch.bool) if bindings.where is None else bindings.where
     )
-    places, scales = where.nonzero().tolist(), batch.call.scales
-    for number, (circuit, outcomes, readout, values) in enumerate(_settings(batch)):
+    places, scales = where.nonzero().tolist(), charge.call.scales
+    for number, (circuit, outcomes, readout, values) in enumerate(_settings(charge)):
         programs = qasm_programs(circuit, bindings, (*outcomes.qubits, *outcomes.flags))
         expected = (values * scales[:, None]).tolist()
         circuits = []
@@ -94,7 +94,7 @@ def _write(batch: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
                 {"file": file, "index": places[row], "scale": scale, "expected": expected[row]}
             )
         yield {
-            "stage": batch.stage,
+            "stage": charge.stage,
             "shape": list(bindings.shape),
             "bits": len(outcomes.qubits),
             "flags": len(outcomes.flags),
@@ -104,11 +104,11 @@ def _write(batch: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _settings(
-    batch: Charge,
+    charge: Charge,
 ) -> Iterator[tuple[Circuit, Probabilities, dict[str, Any], torch.Tensor]]:
     """Yield each setting's circuit, measured qubits, read-out, and the numbers before scaling."""
-    circuit, measurement = batch.circuit, batch.measurement
-    how, values = batch.call.postprocessing, batch.call.results
+    circuit, measurement = charge.circuit, charge.measurement
+    how, values = charge.call.postprocessing, charge.call.results
     readout: dict[str, Any]
     if isinstance(measurement, Expectations) and values is not None:
         for setting in settings(measurement):
@@ -126,7 +126,7 @@ def _settings(
         yield circuit, measurement, readout, how.numbers(values)
     else:
         raise ConfigError(
-            f"Stage {batch.stage} reads a state vector, which no counts give. "
+            f"Stage {charge.stage} reads a state vector, which no counts give. "
             "Choose another with --stage."
         )
 

@@ -1,162 +1,149 @@
-"""The cost of a model on hardware, from one traced sequence. The result is plain JSON data."""
+"""The cost of a model on hardware, from its traced circuits. The result is plain JSON data."""
 
-import functools
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+from torch import Tensor, nn
 
-from qgt.circuit import Circuit, Cost, count
-from qgt.circuit.counting import count_angles
-from qgt.errors import LimitError
-from qgt.execution import Backend, Charge, Trace, shots_needed
-from qgt.model import emulated, quantum_parameters
+from qgt.execution import Charge, CostModel, Trace, shots_needed
+from qgt.execution.cost_model import make_cost_model
+from qgt.execution.precision import check_precision
+from qgt.model import Selector, emulated, quantum_parameters
 from qgt.workbench.costing.bounds import encoding_error, layer_bound, sample_bound
-from qgt.workbench.costing.costs import oracle_gates
-from qgt.workbench.costing.subject import Subject
+from qgt.workbench.costing.forward_pass import ForwardPass
 from qgt.workbench.costing.tracing import trace_training_step
-from qgt.workbench.costing.twin import twin_cost
+from qgt.workbench.costing.twin import count_parameters, twin_cost
 
 Figures = dict[str, Any]
 
-_MOST_ROUTED = 100_000
-_LARGEST = ("qubits", "depth", "routed_depth")
-_SUMMED = ("circuits", "two_qubit_gates", "shots", "shots_needed", "values_sent", "values_read")
+_NOTHING = dict.fromkeys(
+    ["qubits", "depth", "circuits", "two_qubit_gates", "shots", "values_sent", "values_read"], 0
+)
 
 
-def resources(
-    subject: Subject,
+def count_resources(
+    forward: ForwardPass,
     *,
     epsilon: float = 0.05,
     delta: float = 0.01,
-    oracles: bool = False,
-    device: Backend | None = None,
-) -> dict[str, Any]:
+    costs: Mapping[str, CostModel] | None = None,
+    beside: Sequence[CostModel] = (),
+) -> Figures:
     """Count a forward pass of one sequence and a training step. docs/resources.md has the keys.
 
     Args:
-        subject: The model and its sequence.
-        epsilon, delta: The error allowed in each number, and the chance of a larger one.
-        oracles: Whether to count under the assumptions of Theorem 6.1 as well.
-        device: A backend whose device to route the circuits to.
+        forward: The model and its sequence.
+        epsilon: The error allowed in each number.
+        delta: The chance allowed of a larger error.
+        costs: Cost models whose figures go under "costs", by name.
+        beside: Cost models whose figures join those of the circuits as built.
     """
-    config, model, tokens = subject.config, subject.model, subject.ids.shape[1]
-    forward = subject.trace()
-    counter = _Counter(
-        epsilon, delta, oracles, None if device is None else _router(device, forward)
-    )
-    method = "spsa" if config.backend.gradient == "spsa" else "parameter-shift"
-    passed = counter.table(forward)
-    step = counter.table(
-        trace_training_step(model, subject.ids, config.train.seed, config.train.batch_size)
-    )
-    quantum = sum(p.numel() for p in quantum_parameters(model))
-    parameters = sum(p.numel() for p in model.parameters())
-    kept = min(tokens, config.model.selector.get("k", tokens))
+    check_precision(epsilon, delta)
+    config, model, tokens = forward.config, forward.model, forward.ids.shape[1]
+    with _most_kept(model) as kept:
+        trace = forward.trace()
+    batch_size = config.train.batch_size
+    step_trace = trace_training_step(model, forward.ids, config.train.seed, batch_size)
+    passed, step = (_Counted(t, shots_needed(t, epsilon, delta)) for t in (trace, step_trace))
+    columns = [make_cost_model("as-built"), *beside]
+    table = passed.table(columns)
+    quantum, parameters = sum(p.numel() for p in quantum_parameters(model)), count_parameters(model)
     return {
         "tokens": tokens,
         "epsilon": epsilon,
         "delta": delta,
-        "simulated": forward.complete,
-        "bill": forward.as_dict(),
+        "simulated": trace.complete,
+        "bill": trace.as_dict(),
         "emulated": emulated(model),
-        "forward": passed,
-        "training_step": {"batch_size": config.train.batch_size, "gradient": method, **step},
+        "forward": table,
+        "training_step": {
+            "batch_size": batch_size,
+            "gradient": config.backend.gradient,
+            "estimated": step_trace.estimated,
+            **step.table(columns),
+        },
+        "costs": {
+            name: _costs(cost, passed, step, forward.steps) for name, cost in (costs or {}).items()
+        },
         "parameters": {"classical": parameters - quantum, "quantum": quantum},
-        "twin": twin_cost(subject),
+        "twin": twin_cost(config, forward.vocabulary, model, forward.ids),
         "block_encodings": encoding_error(model),
-        "sample_bound": sample_bound(parameters, passed["total"]["depth"], epsilon, delta),
-        "layer_bound": layer_bound(tokens, config.model.d_model, kept) if oracles else None,
+        "sample_bound": sample_bound(parameters, table["total"]["depth"], epsilon, delta),
+        "layer_bound": layer_bound(tokens, config.model.d_model, max(kept, default=0) or tokens),
     }
 
 
-@attrs.frozen
-class _Counter:
-    epsilon: float
-    delta: float
-    oracles: bool
-    route: Callable[[Circuit], Cost] | None
+@attrs.frozen(eq=False)
+class _Counted:
+    """A trace, with the shots that each of its charges needs."""
 
-    def table(self, trace: Trace) -> Figures:
+    trace: Trace
+    needed: list[int | None]
+
+    def table(self, columns: Sequence[CostModel]) -> Figures:
         """Return the figures of each stage and their total."""
-        rows: dict[str, list[Figures]] = {stage: [] for stage in trace.stages}
-        needed = shots_needed(trace, self.epsilon, self.delta)
-        for charge, shots in zip(trace.charges, needed, strict=True):
-            rows[charge.stage].append(self._figures(charge, shots))
-        stages = {
-            name: _joined(rows[name]) | {"success_probability": _success(trace, name)}
-            for name in rows
-        }
-        total = _joined([row for part in rows.values() for row in part])
+        total = self._row(columns, None)  # First, so that a cost model refuses too much at once.
+        stages = {stage: self._row(columns, stage) for stage in self.trace.stages}
         chances: list[Any] = [stage["success_probability"] for stage in stages.values()]
         lowest = None if None in chances else min(chances, default=1.0)
         return {"stages": stages, "total": total | {"success_probability": lowest}}
 
-    def _figures(self, charge: Charge, needed: int | None) -> Figures:
-        circuits, cost = charge.circuits, count(charge.circuit)
-        figures = {
-            "qubits": cost.qubits,
-            "depth": cost.depth,
-            "circuits": circuits,
-            "two_qubit_gates": circuits * cost.two_qubit_gates,
-            "shots": circuits * (charge.shots or 0),
-            "shots_needed": None if needed is None else circuits * needed,
-            "values_sent": circuits * _angles(charge.circuit),
-            "values_read": circuits // charge.settings * _numbers(charge),
-        }
-        if self.oracles:
-            figures["oracle_gates"] = circuits * _oracle_gates(charge.circuit)
-        if self.route:
-            routed = self.route(charge.circuit)
-            figures["routed_two_qubit_gates"] = circuits * routed.two_qubit_gates
-            figures["routed_depth"] = routed.depth
-        return figures
+    def with_shots(self) -> list[Charge]:
+        """Return the charges with the shots that they need, where the config sets none."""
+        pairs = zip(self.trace.charges, self.needed, strict=True)
+        return [attrs.evolve(charge, shots=charge.shots or needed) for charge, needed in pairs]
+
+    def _row(self, columns: Sequence[CostModel], stage: str | None) -> Figures:
+        pairs = zip(self.trace.charges, self.needed, strict=True)
+        chosen = [(charge, needed) for charge, needed in pairs if stage in (None, charge.stage)]
+        charges = [attrs.evolve(charge, shots=charge.shots or 0) for charge, _ in chosen]
+        shots: list[Any] = [needed and needed * charge.circuits for charge, needed in chosen]
+        row: Figures = dict(_NOTHING)
+        for column in columns:
+            row |= column.total(charges)
+        row["shots_needed"] = None if None in shots else sum(shots)
+        return row | {"success_probability": _success(charges)}
 
 
-_oracle_gates = functools.lru_cache(maxsize=256)(oracle_gates)
+def _costs(cost: CostModel, passed: _Counted, step: _Counted, steps: int | None) -> Figures:
+    charges = passed.with_shots()
+    forward, training = cost.total(charges), cost.total(step.with_shots())
+    return {
+        "forward": forward,
+        "training_step": training,
+        "steps": steps,
+        "run": None if steps is None else cost.combine([(training, steps)]),
+        "stages": {
+            stage: cost.total([charge for charge in charges if charge.stage == stage])
+            for stage in passed.trace.stages
+        },
+        "remarks": list(cost.remarks),
+    }
 
 
-@functools.lru_cache(maxsize=256)
-def _angles(circuit: Circuit) -> int:
-    return count_angles(circuit, circuit.widths)
-
-
-def _numbers(charge: Charge) -> int:
-    """Return how many numbers the stage takes from one row."""
-    how, size = charge.call.postprocessing, charge.measurement.size(charge.circuit.qubits)
-    if charge.calibrating:
-        return size
-    return 1 if how.single_shot or how.values is not None else how.signed or size
-
-
-def _success(trace: Trace, stage: str) -> float | None:
+def _success(charges: Sequence[Charge]) -> float | None:
     """Return the mean chance that a stage's states pass post-selection; None if it is unknown."""
     passed, circuits = 0.0, 0
-    for charge in trace.at(stage):
-        own = charge.stage == stage and not (charge.mitigating or charge.shifted)
-        if own and charge.measurement.flags:
-            if (chance := charge.success) is None or not charge.call.known:
+    for charge in charges:
+        if charge.measurement.flags and not (charge.mitigating or charge.shifted):
+            if charge.success is None or not charge.call.known:
                 return None
-            passed, circuits = passed + chance * charge.circuits, circuits + charge.circuits
+            passed, circuits = passed + charge.success * charge.circuits, circuits + charge.circuits
     return max(0.0, passed / circuits) if circuits else 1.0
 
 
-def _joined(rows: list[Figures]) -> Figures:
-    """Add figures up. One that is unknown anywhere is unknown."""
-    names = rows[0] if rows else [*_LARGEST[:2], *_SUMMED]
-    columns = {name: [row[name] for row in rows] for name in names}
-    return {name: _total(name, column) for name, column in columns.items()}
+@contextlib.contextmanager
+def _most_kept(model: nn.Module) -> Iterator[list[int]]:
+    """Note, each time that a selector runs inside the block, the most keys that a query keeps."""
+    kept: list[int] = []
 
+    def note(_: nn.Module, __: object, keep: Tensor) -> None:
+        kept.append(int(keep.count_nonzero(-1).max()))
 
-def _total(name: str, column: list[Any]) -> int | None:
-    return None if None in column else max(column, default=0) if name in _LARGEST else sum(column)
-
-
-def _router(device: Backend, trace: Trace) -> Callable[[Circuit], Cost]:
-    circuits = {charge.circuit for charge in trace.charges}
-    if (gates := sum(count(circuit).two_qubit_gates for circuit in circuits)) > _MOST_ROUTED:
-        raise LimitError(
-            f"The distinct circuits have {gates:,} two-qubit gates, and at most {_MOST_ROUTED:,} "
-            "are routed. Use a smaller model, or leave --device out."
-        )
-    return functools.cache(device.routed_cost)
+    with contextlib.ExitStack() as hooks:
+        for part in model.modules():
+            if isinstance(part, Selector):
+                hooks.enter_context(part.register_forward_hook(note))
+        yield kept

@@ -24,12 +24,13 @@ class TemplateFFN(FFN):
         super().__init__(site, options)
         count, qubits = options.qubits, range(options.qubits)
         load = [ops.RY(Input(q), q) for q in qubits]
-        entangle = [ops.CX(q, q + 1) for q in qubits[:-1]]
+        entangle = [ops.CX(q, q + 1).marked(entangler=True) for q in qubits[:-1]]
         turn = [ops.RY(Weight(q), q) for q in qubits]
         self.circuit = Circuit(count, [*load, *entangle, *turn])
         self.measurement = Expectations([pauli_word(count, {q: "Z"}) for q in qubits])
         self.first, self.second = nn.Linear(site.width, count), nn.Linear(count, site.width)
         self.angles = nn.Parameter(torch.randn(count))
+        self.twin_options = {"hidden": count}  # A unit for each qubit.
 
     def forward(self, x: Tensor) -> Tensor:
         z = self.site.runner.run(self.circuit, self.measurement, self.first(x), self.angles)

@@ -25,7 +25,9 @@ class TemplateScorer(Scorer):
         zeros, inputs = Probabilities([], flags=query.data), (*query.inputs, *key.inputs)
 
         def compute(pairs: Tensor) -> Tensor:
-            chance = self.site.runner.run(circuit, zeros, inputs, where=pairs)
+            # Declare the factor that the results get, or too few shots would be asked for.
+            runner = self.site.runner.scaled(self.options.gain)
+            chance = runner.run(circuit, zeros, inputs, where=pairs)
             return chance.squeeze(-1).mul(self.options.gain)
 
         return Scores((*q.shape[:-1], k.shape[-2]), compute)

@@ -1,8 +1,25 @@
-"""What one traced batch costs on hardware."""
+"""The circuits under the assumptions of the paper's Theorem 6.1."""
+
+import functools
+from collections.abc import Mapping
 
 from qgt.circuit import GATES, Circuit, count
+from qgt.execution import Charge, CostModel
 
 
+class Oracles(CostModel):
+    """Counts two-qubit gates as if a quantum memory loaded every vector and matrix."""
+
+    remarks = (
+        "A state preparation or a multiplexor is taken to cost as many gates as it has qubits. "
+        "No device has such a memory.",
+    )
+
+    def price(self, charge: Charge) -> Mapping[str, float | None]:
+        return {"oracle_gates": charge.circuits * oracle_gates(charge.circuit)}
+
+
+@functools.lru_cache(maxsize=256)
 def oracle_gates(circuit: Circuit) -> int:
     """Return the two-qubit gates under the assumptions of Theorem 6.1.
 

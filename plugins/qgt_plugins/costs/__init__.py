@@ -1,0 +1,1 @@
+"""Cost models: from traced circuits to gates, time or money."""
