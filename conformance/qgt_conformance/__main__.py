@@ -45,6 +45,12 @@ def _conformance(
     only: Annotated[
         str, typer.Option(metavar="TEXT", help="Run only the checks with this in their name.")
     ] = "",
+    device: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="The torch device, such as cuda, of a backend's tensors."
+        ),
+    ] = "cpu",
     xml: Annotated[
         Path | None,
         typer.Option("--junit", metavar="FILE", dir_okay=False, help="Also write JUnit XML."),
@@ -54,12 +60,14 @@ def _conformance(
     """Check backends or components against the contract. Exits with 1 if a check fails."""
     if not backends and not components:
         raise ConfigError("Name what to check: --backend NAME or --component SLOT:NAME.")
+    if components and device != "cpu":
+        raise ConfigError("Components are checked on the CPU. Leave out --device or --component.")
     if xml:
         xml.parent.mkdir(parents=True, exist_ok=True)
     with terminal.progress_bar() as monitor, contextlib.redirect_stdout(sys.stderr):
         from qgt_conformance.suite import examine
 
-        subjects = _subjects(backends or [], components or [], settings or [])
+        subjects = _subjects(backends or [], components or [], settings or [], device)
         reports = [examine(subject, only, monitor.progress) for subject in subjects]
     if as_json:
         terminal.show_json({"passed": all(reports), "reports": [r.as_dict() for r in reports]})
@@ -70,7 +78,9 @@ def _conformance(
     raise typer.Exit(0 if all(reports) else 1)
 
 
-def _subjects(backends: list[str], components: list[str], settings: list[str]) -> list["Subject"]:
+def _subjects(
+    backends: list[str], components: list[str], settings: list[str], device: str
+) -> list["Subject"]:
     from qgt_conformance.backend_subject import BackendSubject
     from qgt_conformance.component_subject import ComponentSubject
 
@@ -86,7 +96,7 @@ def _subjects(backends: list[str], components: list[str], settings: list[str]) -
     table = parse_overrides(settings)
     choices = [{**table.get("backend", {}), "name": name} for name in backends]
     if not components:
-        return [BackendSubject(choice) for choice in choices]
+        return [BackendSubject(choice, device) for choice in choices]
     return [
         ComponentSubject(slot, {**table.get("model", {}).get(slot, {}), "name": name}, choices)
         for slot, _, name in pairs

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from qgt import Backend, Circuit, Probabilities, Statevector, run
+from qgt.errors import ConfigError
 from qgt.execution import Measurement, Runner
 from qgt.options import Choice
 from qgt_conformance import oracle
@@ -19,10 +20,16 @@ SHOTS = 4000
 
 
 class BackendSubject:
-    """What a backend check is given. `can` holds the backend's declared capabilities."""
+    """What a backend check is given.
 
-    def __init__(self, choice: Choice | Backend) -> None:
+    Attributes:
+        can: The backend's declared capabilities.
+        device: Where the backend gets its tensors. The checks' own stay on the CPU.
+    """
+
+    def __init__(self, choice: Choice | Backend, device: str = "cpu") -> None:
         runner = Runner(choice)
+        self.device = _usable(device)
         self.name, self.backend = f"backend:{runner.name}", runner.backend
         self.can = runner.backend.capabilities
 
@@ -52,14 +59,18 @@ class BackendSubject:
             x if isinstance(x, Tensor) else torch.tensor(np.asarray(x, dtype=float))
             for x in (*inputs, weights)
         )
-        return run(
+        if options.get("where") is not None:
+            options["where"] = options["where"].to(self.device)
+        result = run(
             circuit,
             measurement,
-            inputs=tuple(groups[: max([-1, *circuit.widths]) + 1]) or None,
-            weights=shared if len(shared) else None,
+            inputs=tuple(x.to(self.device) for x in groups[: max([-1, *circuit.widths]) + 1])
+            or None,
+            weights=shared.to(self.device) if len(shared) or not groups else None,
             backend=self.backend,
             **options,
         )
+        return result.cpu()
 
     def compare(
         self,
@@ -92,3 +103,14 @@ class BackendSubject:
         else:
             turned = circuit.then(scrambler(circuit.qubits, seed=1))
             self.compare(what, turned, Probabilities(range(circuit.qubits)), inputs, weights)
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        torch.zeros(1, dtype=torch.float64, device=device).item()
+    except (AssertionError, ImportError, RuntimeError, TypeError):  # By the kind of device.
+        raise ConfigError(
+            f"The checks need a device on which torch computes in float64, and {device!r} is none "
+            "here. Try 'cpu'."
+        ) from None
+    return torch.device(device)

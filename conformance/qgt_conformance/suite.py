@@ -26,12 +26,13 @@ Check = Callable[[Any], None]
 Subject = BackendSubject | ComponentSubject
 
 
-def check_backend(backend: Choice | Backend, *, only: str = "") -> Report:
+def check_backend(backend: Choice | Backend, *, only: str = "", device: str = "cpu") -> Report:
     """Check a backend: a name, a table of a name and options, or a `Backend`.
 
-    With `only`, just the checks whose names contain that text are run.
+    With `only`, just the checks whose names contain that text are run. The backend gets its
+    tensors on torch's `device`, such as "cuda".
     """
-    return examine(BackendSubject(backend), only)
+    return examine(BackendSubject(backend, device), only)
 
 
 def check_component(

@@ -11,6 +11,7 @@ from qgt import Backend, Statevector
 from qgt.circuit import BASIS
 from qgt.execution import Capabilities, Job, first_order, sample
 from qgt.options import within
+from qgt_backends.native.cuda.engine import run_on_gpu
 from qgt_backends.native.density import noisy_outcomes
 from qgt_backends.native.launch import Launch
 from qgt_backends.native.planner import plan
@@ -27,11 +28,12 @@ class NativeBackend(Backend):
     Attributes:
         memory_gib: The most memory for states, and for one result. More is refused.
         engine: "kernel" is compiled for the CPU, and "torch" runs on the tensors' device. "auto"
-            takes the first for tensors on the CPU and the second for all others.
+            takes the first for tensors on the CPU and the second for all others. "cuda" is a
+            fused kernel for NVIDIA GPUs, which has never run on one and so must be asked for.
     """
 
     memory_gib: float = attrs.field(default=4.0, validator=within(0, exclusive=True))
-    engine: Literal["auto", "kernel", "torch"] = "auto"
+    engine: Literal["auto", "kernel", "torch", "cuda"] = "auto"
 
     capabilities: ClassVar[Capabilities] = Capabilities(
         operations=BASIS | _BEYOND_BASIS,
@@ -52,7 +54,9 @@ class NativeBackend(Backend):
         state, bindings = isinstance(job.measurement, Statevector), job.bindings
         width = job.measurement.size(job.circuit.qubits) * (2 if state else 1)
         work = plan(job.circuit, job.measurement), bindings, width, int(self.memory_gib * 2**30)
-        if self.engine == "torch" or (self.engine == "auto" and not bindings.weights.is_cpu):
+        if self.engine == "cuda":
+            result = run_on_gpu(*work)
+        elif self.engine == "torch" or (self.engine == "auto" and not bindings.weights.is_cpu):
             result = run_in_torch(*work)
         elif job.gradient is None:
             result = torch.from_numpy(Launch(*work, differentiate=False).forward())

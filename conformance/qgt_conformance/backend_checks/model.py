@@ -16,7 +16,7 @@ def check_training_step(subject: BackendSubject) -> None:
     """The logits and every parameter's gradient are those on the oracle."""
     model, reference = _model(subject, subject.backend), _model(subject, OracleBackend())
     ids, targets = torch.tensor([[3, 1]]), torch.tensor([1, 4])
-    got, want = model(ids), reference(ids)
+    got, want = model.to(subject.device)(ids.to(subject.device)).cpu(), reference(ids)
     expect_close(got, want, "The logits")
     for logits in (got, want):
         nn.functional.cross_entropy(logits[0], targets).backward()
@@ -26,7 +26,8 @@ def check_training_step(subject: BackendSubject) -> None:
 
 def check_copies(subject: BackendSubject) -> None:
     """A model that has run can be copied and pickled."""
-    model, ids = _model(subject, subject.backend), torch.tensor([[2]])
+    model = _model(subject, subject.backend).to(subject.device)
+    ids = torch.tensor([[2]], device=subject.device)
     logits = model(ids)
     logits.sum().backward()
     expect_close(copy.deepcopy(model)(ids), logits, "The logits of a deep copy")

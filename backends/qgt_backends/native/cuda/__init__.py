@@ -1,0 +1,1 @@
+"""The `cuda` engine: a fused GPU kernel that interprets the native backend's plans."""
