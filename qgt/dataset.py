@@ -8,9 +8,9 @@ from torch import Tensor
 
 from qgt.config import DataConfig
 from qgt.errors import DataError
-from qgt.vocabulary import Vocabulary
+from qgt.vocabulary import Scaling, Vocabulary
 
-__all__ = ["IGNORED", "Dataset", "Examples", "Score", "Splits", "Vocabulary"]
+__all__ = ["IGNORED", "Dataset", "Examples", "Scaling", "Score", "Splits", "Vocabulary"]
 
 IGNORED = -100
 """A target that counts in no loss and no score, as in torch's cross-entropy."""
@@ -18,7 +18,7 @@ IGNORED = -100
 
 @attrs.frozen
 class Score:
-    """Mean cross-entropy in nats, and the share of predictions that are right.
+    """A data set's Bayes limit: the cross-entropy in nats, and the share of right answers.
 
     Attributes:
         macro_f1: The mean F1 of the classes; None for a language model.
@@ -45,7 +45,8 @@ class Examples:
     Attributes:
         inputs: Token ids, (examples, tokens), or feature vectors, (examples, tokens, features).
         targets: Each example's class, (examples,), or the id that follows each input token,
-            (examples, tokens), where `IGNORED` marks those that do not count.
+            (examples, tokens), where `IGNORED` marks those that do not count, or numbers that
+            are scaled by `Vocabulary.targets`, (examples, targets).
         bayes_loss: The loss of the true distribution on these examples, where it is known.
         stream: The running sequence of ids that the examples are windows of, if there is one.
     """
@@ -68,7 +69,7 @@ class Examples:
 
 @attrs.frozen(eq=False)
 class Splits:
-    """A loaded data set. The task is to classify if its vocabulary has classes.
+    """A loaded data set. Its vocabulary has `classes` to classify, or `targets` to regress.
 
     Attributes:
         bayes: The best score that any model can expect, where it is known.

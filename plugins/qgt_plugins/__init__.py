@@ -56,6 +56,11 @@ _BUILT_IN = {
         "oracles": "costs.oracles:Oracles",
         "routed": "costs.routed:Routed",
     },
+    "task": {
+        "classify": "tasks.classify:Classify",
+        "language": "tasks.language:Language",
+        "regress": "tasks.regress:Regress",
+    },
     "measure": {
         "evaluate": "measures.evaluate:Evaluate",
         "expressibility": "measures.expressibility:Expressibility",

@@ -10,15 +10,18 @@ from qgt.lazy import lazy_names
 
 if TYPE_CHECKING:
     from qgt.workbench.building import build_model
-    from qgt.workbench.data import load_splits
-    from qgt.workbench.evaluation.metrics import bigram, confusion, macro_f1
+    from qgt.workbench.data import load_splits, make_splits, make_task
+    from qgt.workbench.evaluation.metrics import bigram, bigram_model, confusion, macro_f1
+    from qgt.workbench.evaluation.scoring import score
     from qgt.workbench.experiment import evaluate, train
     from qgt.workbench.monitor import Monitor
     from qgt.workbench.reading.arrays import dataset_from_torch
+    from qgt.workbench.reading.encoding import encode_ids
     from qgt.workbench.reading.images import read_cifar
     from qgt.workbench.reading.rows import Rows, read_text
     from qgt.workbench.reading.sources import split_files
-    from qgt.workbench.reading.splitting import make_splits, stratified
+    from qgt.workbench.reading.splitting import stratified
+    from qgt.workbench.row_task import RowTask
     from qgt.workbench.runs import Run, open_run
     from qgt.workbench.studies.measures import Measure, Results
 
@@ -26,19 +29,24 @@ __all__ = [
     "Measure",
     "Monitor",
     "Results",
+    "RowTask",
     "Rows",
     "Run",
     "bigram",
+    "bigram_model",
     "build_model",
     "confusion",
     "dataset_from_torch",
+    "encode_ids",
     "evaluate",
     "load_splits",
     "macro_f1",
     "make_splits",
+    "make_task",
     "open_run",
     "read_cifar",
     "read_text",
+    "score",
     "split_files",
     "stratified",
     "train",
@@ -46,15 +54,18 @@ __all__ = [
 
 _HOMES = {
     "qgt.workbench.building": ("build_model",),
-    "qgt.workbench.data": ("load_splits",),
-    "qgt.workbench.evaluation.metrics": ("bigram", "confusion", "macro_f1"),
+    "qgt.workbench.data": ("load_splits", "make_splits", "make_task"),
+    "qgt.workbench.evaluation.metrics": ("bigram", "bigram_model", "confusion", "macro_f1"),
+    "qgt.workbench.evaluation.scoring": ("score",),
     "qgt.workbench.experiment": ("evaluate", "train"),
     "qgt.workbench.monitor": ("Monitor",),
     "qgt.workbench.reading.arrays": ("dataset_from_torch",),
+    "qgt.workbench.reading.encoding": ("encode_ids",),
     "qgt.workbench.reading.images": ("read_cifar",),
     "qgt.workbench.reading.rows": ("Rows", "read_text"),
     "qgt.workbench.reading.sources": ("split_files",),
-    "qgt.workbench.reading.splitting": ("make_splits", "stratified"),
+    "qgt.workbench.reading.splitting": ("stratified",),
+    "qgt.workbench.row_task": ("RowTask",),
     "qgt.workbench.runs": ("Run", "open_run"),
     "qgt.workbench.studies.measures": ("Measure", "Results"),
 }

@@ -8,19 +8,25 @@ from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
-from qgt.workbench.data import settle
+from qgt.workbench.controls import check_controls, config_controls
+from qgt.workbench.data import make_task, settle
 from qgt.workbench.shots import plan_shots, shared_runner
 
 
 def resolve(config: Config) -> Config:
     """Return the config with every default written out, so that later defaults cannot alter it."""
-    config = settle(config)
+    return resolve_components(settle(config))
+
+
+def resolve_components(config: Config) -> Config:
+    """Return the config with each component's default options written out."""
     return attrs.evolve(config, model=config.model.with_choices(resolve_choice))
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
     """Return a fresh model on the config's device, drawn from torch's global generator."""
     model = _assemble(config, vocabulary)
+    check_controls(model, config)
     share_shots(model, config, vocabulary)
     return model
 
@@ -57,15 +63,10 @@ def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
         shots=backend.shots or (1 if _by_stage(backend) else None),
         gradient=backend.gradient,
         noise=config.noise,
+        controls=config_controls(config),
     )
-    return Transformer(
-        len(vocabulary),
-        classes=len(vocabulary.classes) or None,
-        padding_id=vocabulary.padding_id,
-        features=len(vocabulary.scaling.mean) if vocabulary.scaling else None,
-        backend=runner,
-        **attrs.asdict((config if config.model.context else settle(config)).model),
-    ).to(device)
+    task = make_task(config, vocabulary)
+    return task.build(backend=runner, **attrs.asdict(task.config.model)).to(device)
 
 
 def _device(name: str) -> torch.device:

@@ -1,19 +1,23 @@
 """From the `data` section of a config to examples."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from qgt.config import Config, DataConfig
-from qgt.dataset import IGNORED, Dataset, Examples, Splits, Vocabulary
-from qgt.errors import ConfigError, DataError, suggest
+from qgt.config import Config, DataConfig, ModelConfig, TrainConfig
+from qgt.dataset import Dataset, Examples, Splits, Vocabulary
+from qgt.errors import ConfigError, DataError, PluginError, suggest
 from qgt.options import instantiate
+from qgt.reader import Rows
 from qgt.registry import installed
-from qgt.workbench.reading.encoding import fitting_context, make_examples
+from qgt.task import Task
 from qgt.workbench.reading.sources import read, read_parts
-from qgt.workbench.reading.splitting import make_splits, settled
+
+_DEFAULT_TASKS = {"none": "language", "labels": "classify", "numbers": "regress"}
+"""The task of a config that names none, by the kind of target that its data has."""
 
 
 def is_named(config: DataConfig) -> bool:
@@ -45,45 +49,99 @@ def resolve_data(config: DataConfig) -> DataConfig:
     )
 
 
+def task_class(name: str) -> type[Task]:
+    """Return the subclass of `Task` that is registered as `name`."""
+    found = installed().get("task", name)
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise PluginError(f"The task {name!r} is {found!r}. Register a subclass of Task.")
+    return found
+
+
+def make_task(config: Config, vocabulary: Vocabulary) -> Task:
+    """Return the config's task for a fitted vocabulary, which decides it if the config does not."""
+    name = config.data.task or _DEFAULT_TASKS[_fitted_target(vocabulary)]
+    config = _with_task(config if config.model.context else settle(config), name)
+    return task_class(name)(config, vocabulary)
+
+
 def settle(config: Config) -> Config:
     """Return the config with what the data decides written out: task, tokenizer and context."""
     data, context = resolve_data(config.data), config.model.context
+    config = attrs.evolve(config, data=data)
+    if data.task:
+        task_class(data.task)
     if is_named(data):
         context = context or _dataset(data).default_context()
-    elif None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
-        rows = read_parts(data)["train"]
-        data = settled(data, rows)
-        context = context or fitting_context(rows, data)
-    return attrs.evolve(config, data=data, model=attrs.evolve(config.model, context=context))
+        return attrs.evolve(config, model=attrs.evolve(config.model, context=context))
+    if None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
+        return _settled_by(config, read_parts(data)["train"])[1]
+    return config
 
 
 def load_splits(config: Config, vocabulary: Vocabulary | None = None) -> Splits:
-    """Load a config's data. Give a trained model's `vocabulary` to get the ids that it knows."""
-    config = settle(config)
-    data, context, seed = config.data, config.model.context, config.train.seed
-    assert context is not None
-    if is_named(data):
-        splits = _dataset(data).load(data, context, seed)
+    """Load a config's data.
+
+    Args:
+        config: Its `data` section, context and seed decide the examples.
+        vocabulary: That of a trained model, to get the ids that it knows.
+
+    Returns:
+        The examples of training, validation and test, with their vocabulary.
+
+    Raises:
+        DataError: If the data cannot be read, or does not fit the vocabulary.
+        ConfigError: If a named data set does not serve `data.task`.
+    """
+    return load_data(config, vocabulary)[1]
+
+
+def load_data(config: Config, vocabulary: Vocabulary | None = None) -> tuple[Config, Splits]:
+    """Return what `settle` and `load_splits` do, with one reading of the data."""
+    config = attrs.evolve(config, data=resolve_data(config.data))
+    if is_named(config.data):
+        splits = _named_splits(config := settle(config))
     else:
-        splits = make_splits(read_parts(data), data, context, seed, vocabulary)
+        parts = read_parts(config.data)
+        task, config = _settled_by(config, parts["train"])
+        splits = task.splits(parts, config, vocabulary)
     if vocabulary is not None and vocabulary != splits.vocabulary:
         raise DataError(
-            f"The data set {data.source!r} has another vocabulary than this run. "
+            f"The data set {config.data.source!r} has another vocabulary than this run. "
             "Use data of the kind that the run was trained on."
         )
-    task = "classify" if splits.vocabulary.classes else "language"
-    if data.task not in (None, task):
-        raise ConfigError(f"data.task must be {task!r} for {data.source}, not {data.task!r}.")
-    return attrs.evolve(splits, vocabulary=_counted(splits))
+    counts = make_task(config, splits.vocabulary).count(splits.train)
+    return config, attrs.evolve(splits, vocabulary=attrs.evolve(splits.vocabulary, counts=counts))
 
 
-def file_examples(config: Config, vocabulary: Vocabulary) -> tuple[Examples, tuple[str, ...]]:
+def make_splits(
+    parts: Mapping[str, Rows],
+    config: DataConfig,
+    context: int,
+    seed: int,
+    vocabulary: Vocabulary | None = None,
+) -> Splits:
+    """Turn rows into examples, as the task does for a file. A data set's `load` can end with it.
+
+    Args:
+        parts: The rows of "train", "valid" and "test". A missing split is cut from "train".
+        config: The data section. If it names no task, the rows decide.
+        context: The most tokens in an example.
+        seed: Decides which rows go to which split.
+        vocabulary: By default it is fitted to the rows that are left for training.
+
+    Raises:
+        DataError: If the rows do not suit the task, or are too few.
+    """
+    whole = Config(data=config, model=ModelConfig(context=context), train=TrainConfig(seed=seed))
+    task, whole = _settled_by(whole, parts["train"])
+    return task.splits(parts, whole, vocabulary)
+
+
+def file_examples(task: Task) -> tuple[Examples, tuple[str, ...]]:
     """Return all of `data.source` as test examples for a trained model, and notes on them."""
-    task = "classify" if vocabulary.classes else "language"
-    config = settle(config.updated({"data": {"task": task}}))
-    assert config.model.context is not None
-    rows = read(Path(config.data.source), config.data, part="test")
-    examples, notes = make_examples(rows, vocabulary, config.model.context)
+    data = resolve_data(task.config.data)
+    rows = read(Path(data.source), data, part="test")
+    examples, notes = task.examples(rows)
     return examples, (*rows.notes, *notes)
 
 
@@ -95,11 +153,32 @@ def fingerprint(examples: Examples) -> str:
     return digest.hexdigest()
 
 
-def _counted(splits: Splits) -> Vocabulary:
-    train, vocabulary = splits.train, splits.vocabulary
-    answers = train.targets[train.targets != IGNORED] if train.stream is None else train.stream
-    counts = answers.bincount(minlength=len(vocabulary.classes or vocabulary.tokens))
-    return attrs.evolve(vocabulary, counts=tuple(counts.tolist()))
+def _named_splits(config: Config) -> Splits:
+    data, context = config.data, config.model.context
+    assert context is not None
+    splits = _dataset(data).load(data, context, config.train.seed)
+    target = _fitted_target(splits.vocabulary)
+    if data.task and task_class(data.task).target.replace("series", "numbers") != target:
+        raise ConfigError(
+            f"data.task must be {_DEFAULT_TASKS[target]!r} for {data.source}, not {data.task!r}."
+        )
+    return splits
+
+
+def _settled_by(config: Config, rows: Rows) -> tuple[type[Task], Config]:
+    """Return the task, which the rows decide if the config does not, and the config it settles."""
+    target = "none" if rows.labels is None else "labels"
+    name = config.data.task or _DEFAULT_TASKS[target if rows.targets is None else "numbers"]
+    task = task_class(name)
+    return task, task.settle(_with_task(config, name), rows)
+
+
+def _with_task(config: Config, name: str) -> Config:
+    return attrs.evolve(config, data=attrs.evolve(config.data, task=name))
+
+
+def _fitted_target(vocabulary: Vocabulary) -> str:
+    return "labels" if vocabulary.classes else "numbers" if vocabulary.targets else "none"
 
 
 def _dataset(config: DataConfig) -> Dataset:

@@ -1,5 +1,6 @@
-"""Whole jobs: train a config into a run folder, and evaluate a run. Results are plain JSON data."""
+"""Train a config and test it, in memory or into a run folder."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Mapping
@@ -9,25 +10,23 @@ from typing import Any
 import torch
 
 from qgt.config import Config
-from qgt.dataset import Examples, Score, Splits
+from qgt.dataset import Splits
 from qgt.errors import RunError
-from qgt.execution import Bill
-from qgt.model import Transformer, emulated, quantum_parameters
-from qgt.workbench.building import build_model, resolve, share_shots
-from qgt.workbench.data import file_examples, fingerprint, is_named, load_splits, resolve_data
-from qgt.workbench.evaluation.metrics import details
-from qgt.workbench.evaluation.robustness import examine
+from qgt.model import Component, Transformer, quantum_parameters
+from qgt.task import Task
+from qgt.workbench.building import build_model, resolve_components, share_shots
+from qgt.workbench.data import fingerprint, load_data, make_task
 from qgt.workbench.evaluation.scoring import score
+from qgt.workbench.evaluation.testing import seeded_score, summarize
 from qgt.workbench.folders import claim
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.rehearsal import rehearse
-from qgt.workbench.reports.plots import class_plots, loss_plot
+from qgt.workbench.remote import estimate_remote_cost
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.shots import shared_runner
-from qgt.workbench.training.checkpoints import Keeper, read_checkpoint
+from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
 from qgt.workbench.training.loop import ShotPlan, fit
-from qgt.workbench.training.resuming import Ledger, finished_result
+from qgt.workbench.training.resuming import RunRecord, has_finished
 
 
 def train(
@@ -38,66 +37,24 @@ def train(
     resume: bool = False,
     monitor: Monitor = SILENT,
 ) -> dict[str, Any]:
-    """Train, test and save a model. The result's bill covers validation and testing too.
+    """Train, test and save a model, as `qgt train` does. `qgt.fit` returns the run itself.
 
-    With `resume`, take up whatever `out` holds: go on from its checkpoint, return its result if
-    it has finished, or start if it holds nothing.
+    Args:
+        config: What to train.
+        out: The run folder. By default it is a new one in runs/.
+        overwrite: Replace the run that is in `out`.
+        resume: Take up whatever `out` holds: go on from its checkpoint, return its result if it
+            has finished, or start if it holds nothing.
+        monitor: Receives notes, progress and numbers.
+
+    Returns:
+        The JSON data of `qgt train`. Its bill covers validation and testing too.
+
+    Raises:
+        RunError: If the folder is taken, or its run cannot go on with this config.
     """
-    if resume and (overwrite or out is None):
-        raise RunError("--resume goes on with the run in --out. Give --out, and no --overwrite.")
-    config, out = resolve(config), None if out is None else Path(out)
-    splits, source = load_splits(config), Path(config.data.source)
-    torch.manual_seed(config.train.seed)
-    model = build_model(config, splits.vocabulary)
-    run = Run(config, splits.vocabulary, model, config.data.source, fingerprint(splits.test))
-    quantum = sum(p.numel() for p in quantum_parameters(model))
-    classical = sum(p.numel() for p in model.parameters()) - quantum
-
-    with claim(out, f"{config.preset}-{source.stem}", overwrite=overwrite, resume=resume) as folder:
-        checkpoint = read_checkpoint(folder) if resume else None
-        if resume and (done := finished_result(folder, config, checkpoint)):
-            monitor.note(f"The run in {folder} has finished already.")
-            return {"run": str(folder), **{k: v for k, v in done.items() if k != "history"}}
-        if resume and not checkpoint:
-            monitor.note(f"{folder} holds no checkpoint, so training starts from the beginning.")
-        ledger = Ledger.open(config, splits, checkpoint, monitor)
-        sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
-        tokens = f"; vocabulary {len(run.vocabulary):,}" if len(run.vocabulary) else ""
-        monitor.note(f"Data {source.name}: {sizes} examples; context {model.context}{tokens}.")
-        for note in splits.notes:
-            monitor.note(note)
-        monitor.note(
-            f"Model {config.preset}: {classical:,} classical and {quantum:,} circuit parameters."
-        )
-        if not checkpoint:  # A resumed run has only its budget, as the rest is not simulated.
-            rehearse(run, functools.partial(_train_and_test, splits, config), monitor)
-        keeper = Keeper(
-            folder, config.train.checkpoint_seconds, ledger.as_dict, checkpoint, monitor
-        )
-        with keeper, ledger.bill as bill:
-            history = fit(model, splits, config.train, monitor, keeper=keeper, plan=_plan(run))
-            test = _test(run, splits.test, monitor)
-            result = _result(run, test, splits.test, splits.bayes, splits.sizes(), bill)
-            result |= {
-                "parameters": {"classical": classical, "quantum": quantum},
-                "steps": history.steps,
-                "best_step": history.best_step,
-                "stopped_by": history.stopped_by,
-                "seconds": ledger.seconds,
-                "cpu_seconds": ledger.cpu_seconds,
-                "gradients": pool(history.gradients),
-                "warnings": history.warnings,
-                "changes": ledger.changes,
-            }
-            curves = {key: getattr(history, key) for key in ("train", "valid", "gradients")}
-            extras = {
-                "metrics.json": json.dumps(result | {"history": curves}, indent=2).encode(),
-                "loss.png": loss_plot(history, f"{config.preset} on {source.name}", splits.bayes),
-            }
-            if "classes" in result:
-                extras["classes.png"] = class_plots(result["classes"], result["confusion"])
-            save_run(folder, run, extras, keeper.last.digest if keeper.last else None)
-    return {"run": str(folder), **result}
+    run = train_in_folder(config, out, overwrite=overwrite, resume=resume, monitor=monitor)
+    return run.as_dict()
 
 
 def evaluate(
@@ -108,66 +65,111 @@ def evaluate(
     repeats: int | None = None,
     monitor: Monitor = SILENT,
 ) -> dict[str, Any]:
-    """Score a run on its test split, or on all of another file that `data.source` names.
-
-    `limit` keeps only that many of the first examples. Under shots or noise the result also
-    holds the spread over `repeats` evaluations, and each stage's fidelity.
-    """
+    """Return the JSON data of `qgt evaluate`: `open_run(folder, overrides).evaluate(...)`."""
     run = open_run(folder, overrides)
-    data = resolve_data(run.config.data)
-    if is_named(data) or data.source == run.source:
-        splits = load_splits(run.config, run.vocabulary)
-        examples, bayes, sizes, notes = splits.test, splits.bayes, splits.sizes(), splits.notes
-        if fingerprint(examples) != run.test_fingerprint:
-            notes += ("This is not the test split that the run was scored on after training.",)
-    else:
-        examples, notes = file_examples(run.config, run.vocabulary)
-        bayes, sizes = None, {"train": 0, "valid": 0}
-    for note in notes:
+    return run.evaluate(limit=limit, repeats=repeats, monitor=monitor).as_dict()
+
+
+def train_in_folder(
+    config: Config, out: str | Path | None, *, overwrite: bool, resume: bool, monitor: Monitor
+) -> Run:
+    """Train with checkpoints, and save the run. The arguments are those of `train`."""
+    if resume and (overwrite or out is None):
+        raise RunError("--resume goes on with the run in --out. Give --out, and no --overwrite.")
+    config, splits = load_data(resolve_components(config))
+    model = seeded_model(config, splits)
+    name, out = f"{config.preset}-{Path(config.data.source).stem}", out and Path(out).expanduser()
+    with claim(out or None, name, overwrite=overwrite, resume=resume) as folder:
+        checkpoint = read_checkpoint(folder) if resume else None
+        if resume and has_finished(folder, config, checkpoint):
+            monitor.note(f"The run in {folder} has finished already.")
+            return open_run(folder)
+        if resume and not checkpoint:
+            monitor.note(f"{folder} holds no checkpoint, so training starts from the beginning.")
+        return train_on(model, config, splits, monitor, folder, checkpoint)
+
+
+def seeded_model(config: Config, splits: Splits) -> Transformer:
+    """Seed torch's generator for a run, and return the model that training starts from."""
+    torch.manual_seed(config.train.seed)
+    return build_model(config, splits.vocabulary)
+
+
+def train_on(
+    model: Transformer,
+    config: Config,
+    splits: Splits,
+    monitor: Monitor = SILENT,
+    folder: Path | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Run:
+    """Train a `seeded_model` and test it. Nothing is written unless a claimed folder is given."""
+    task = make_task(config, splits.vocabulary)
+    record = RunRecord.open(config, splits, checkpoint, monitor)
+    _introduce(config, model, splits, monitor)
+    if not checkpoint:  # A resumed run has only its budget, as the rest is not simulated.
+        estimate_remote_cost(task, model, functools.partial(_train_and_test, task, splits), monitor)
+    seconds = config.train.checkpoint_seconds
+    saver = Checkpointer(folder, seconds, record.as_dict, checkpoint, monitor) if folder else None
+    with saver or contextlib.nullcontext():
+        with record.bill as bill:
+            plan = _shot_plan(task, model)
+            history = fit(task, model, splits, config.train, monitor, checkpointer=saver, plan=plan)
+            scored = seeded_score(task, model, splits.test, monitor)
+        result = summarize(task, model, scored, splits.test, splits, bill) | {
+            "parameters": _parameters(model),
+            "steps": history.steps,
+            "best_step": history.best_step,
+            "stopped_by": history.stopped_by,
+            "seconds": record.seconds,
+            "cpu_seconds": record.cpu_seconds,
+            "gradients": pool(history.gradients),
+            "warnings": history.warnings,
+            "changes": record.changes,
+            "history": {key: getattr(history, key) for key in ("train", "valid", "gradients")},
+        }
+        monitor.record_metrics(history.steps, {f"test.{k}": v for k, v in result["test"].items()})
+        run = Run(
+            config,
+            splits.vocabulary,
+            model,
+            config.data.source,
+            fingerprint(splits.test),
+            folder=folder,
+            scored=scored,
+            metrics=json.loads(json.dumps(result)),
+        )
+        if folder and saver:
+            save_run(folder, run, saver.last.digest if saver.last else None)
+    return run
+
+
+def _introduce(config: Config, model: Transformer, splits: Splits, monitor: Monitor) -> None:
+    sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
+    tokens = f"; vocabulary {len(splits.vocabulary):,}" if len(splits.vocabulary) else ""
+    source, counts = Path(config.data.source).name, _parameters(model)
+    parts = (module for module in model.modules() if isinstance(module, Component))
+    for note in (
+        f"Data {source}: {sizes} examples; context {model.context}{tokens}.",
+        *splits.notes,
+        f"Model {config.preset}: {counts['classical']:,} classical and {counts['quantum']:,} "
+        "circuit parameters.",
+        *dict.fromkeys(f"Hint: {hint}" for part in parts for hint in part.hints),
+    ):
         monitor.note(note)
-    examples = Examples(examples.inputs[:limit], examples.targets[:limit])
-    rehearse(run, lambda model: [score(model, examples) for _ in range(repeats or 1)], monitor)
-    with Bill() as bill:
-        test = _test(run, examples, monitor)
-    result = _result(run, test, examples, bayes, sizes | {"test": len(examples)}, bill)
-
-    def again(repeat: int) -> dict[str, Any]:
-        return _test(run, examples, monitor, repeat).as_dict()
-
-    return {"run": str(folder), **result, **examine(run, examples, result, again, repeats, monitor)}
 
 
-def _train_and_test(splits: Splits, config: Config, model: Transformer) -> None:
-    fit(model, splits, config.train)
-    score(model, splits.test)
+def _parameters(model: Transformer) -> dict[str, int]:
+    quantum = sum(p.numel() for p in quantum_parameters(model))
+    return {"classical": sum(p.numel() for p in model.parameters()) - quantum, "quantum": quantum}
 
 
-def _plan(run: Run) -> ShotPlan | None:
-    renew = functools.partial(share_shots, run.model, run.config, run.vocabulary)
-    follows_weights = run.config.backend.split == "variance"
-    return ShotPlan(shared_runner(run.model).stage_shots, renew) if follows_weights else None
+def _train_and_test(task: Task, splits: Splits, model: Transformer) -> None:
+    fit(task, model, splits, task.config.train)
+    score(task, model, splits.test)
 
 
-def _test(run: Run, examples: Examples, monitor: Monitor, repeat: int = 0) -> Score:
-    torch.manual_seed(run.config.train.seed + repeat)  # The first draws what training's test drew.
-    label = f"Repeat {repeat + 1}" if repeat else "Testing"
-    return score(run.model, examples, functools.partial(monitor.progress, label))
-
-
-def _result(
-    run: Run,
-    test: Score,
-    examples: Examples,
-    bayes: Score | None,
-    sizes: dict[str, int],
-    bill: Bill,
-) -> dict[str, Any]:
-    return {
-        "test": test.as_dict(),
-        "bayes": bayes.as_dict() if bayes else None,
-        **details(test, examples, run.vocabulary),
-        "examples": sizes,
-        "bill": bill.as_dict(),
-        "emulated": emulated(run.model),
-        "stage_shots": dict(shared_runner(run.model).stage_shots),
-    }
+def _shot_plan(task: Task, model: Transformer) -> ShotPlan | None:
+    renew = functools.partial(share_shots, model, task.config, task.vocabulary)
+    follows_weights = task.config.backend.split == "variance"
+    return ShotPlan(shared_runner(model).stage_shots, renew) if follows_weights else None

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -105,6 +106,11 @@ def reading(path: Path, remedy: str = "train again") -> Iterator[Path]:
         raise RunError(
             f"{path} is missing or damaged ({error}). Restore it, or {remedy}."
         ) from None
+
+
+def resume_command(folder: Path) -> str:
+    """Return the command line that goes on with a run."""
+    return f"qgt train --resume --out {shlex.quote(str(folder))}"
 
 
 def unfinished() -> Path:

@@ -1,14 +1,25 @@
 """How long work tells its caller where it stands."""
 
+from collections.abc import Mapping
+
 
 class Monitor:
-    """Hears progress and ignores it. A subclass shows it."""
+    """Receives messages, progress and numbers, and ignores them. A subclass shows or logs them."""
 
     def note(self, message: str) -> None:
-        """Hear a line that is worth keeping."""
+        """Receive a message that is worth keeping."""
 
     def progress(self, label: str, done: int, total: int) -> None:
-        """Hear how far the current stretch of work has come."""
+        """Receive how far the current stretch of work has come."""
+
+    def record_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
+        """Receive the numbers of training.
+
+        Args:
+            step: The number of steps that are done.
+            metrics: "train.loss" after each step, the task's figures such as "valid.loss" after
+                each validation, and those of the test, such as "test.loss", at the end.
+        """
 
 
 SILENT = Monitor()

@@ -1,5 +1,7 @@
-"""The run folder: a trained model with all that is needed to use it again. Nothing is pickled."""
+"""A trained model with all that is needed to use it again, and its folder. Nothing is pickled."""
 
+import contextlib
+import functools
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,30 +10,52 @@ from typing import Any
 import attrs
 import safetensors.torch
 import torch
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from torch import Tensor
 
 from qgt.config import Config
 from qgt.config.files import read_toml
-from qgt.config.tables import without_budget
-from qgt.dataset import Vocabulary
-from qgt.errors import ConfigError, RunError
+from qgt.config.overrides import parse_overrides
+from qgt.dataset import Examples, Splits, Vocabulary
+from qgt.errors import ConfigError, QgtError, RunError
 from qgt.model import Transformer
 from qgt.options import structure
-from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.task import Scored, Task
 from qgt.workbench.building import build_model, share_shots
-from qgt.workbench.folders import CHECKPOINT, MANIFEST, reading, remove_report, write
-from qgt.workbench.machine import hardware, versions
-from qgt.workbench.training.checkpoints import resume_command
+from qgt.workbench.data import (
+    file_examples,
+    fingerprint,
+    is_named,
+    load_splits,
+    make_task,
+    resolve_data,
+)
+from qgt.workbench.display.figures import Picture
+from qgt.workbench.display.images import render
+from qgt.workbench.display.page import Block
+from qgt.workbench.display.result import Result
+from qgt.workbench.display.scores import Evaluation, loss_plot, score_table
+from qgt.workbench.display.tables import Table
+from qgt.workbench.evaluation import prediction
+from qgt.workbench.evaluation.testing import evaluate_model, task_facts
+from qgt.workbench.folders import MANIFEST, claim, reading
+from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.run_files import METRICS, read_manifest, require_plugins, saved_config, write_run
 
-FORMAT = 1
 
-
-@attrs.frozen(eq=False)
-class Run:
-    """A trained model with its config and vocabulary.
+@attrs.frozen(eq=False, repr=False)
+class Run(Result):
+    """A trained model with its config and vocabulary. `qgt.fit` and `open_run` return one.
 
     Attributes:
+        config: Everything that decided the run.
+        vocabulary: All that was fitted to the training rows: tokens, classes and scalings.
+        model: The model, which takes encoded inputs. `predict` takes raw ones.
         source: The data that it was trained on, whatever `config` now names.
         test_fingerprint: A hash of the split that it was tested on.
+        folder: Where it was written in training or read from, if anywhere.
+        scored: The loss and score of each test example, if it was trained in this process.
     """
 
     config: Config
@@ -39,66 +63,209 @@ class Run:
     model: Transformer
     source: str
     test_fingerprint: str
+    folder: Path | None = attrs.field(default=None, kw_only=True)
+    scored: Scored | None = attrs.field(default=None, kw_only=True)
+    _metrics: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
+    _manifest: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
+
+    @functools.cached_property
+    def task(self) -> Task:
+        """The task, which encodes inputs and judges answers."""
+        return make_task(self.config, self.vocabulary)
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """The outcome of training: the figures of "test" and "floor", the "bill" and more."""
+        return {key: value for key, value in self._stored().items() if key != "history"}
+
+    @property
+    def history(self) -> dict[str, Any]:
+        """The (step, loss) pairs of "train" and "valid", and the statistics of "gradients"."""
+        return dict(self._stored()["history"])
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the JSON data of `qgt train`."""
+        return {"run": self.folder and str(self.folder), **self.result}
+
+    def predict(self, inputs: Any, *, monitor: Monitor = SILENT) -> NDArray[Any]:
+        """Return the answer to each raw input: a label, or numbers in the target's units.
+
+        Args:
+            inputs: Inputs of the kind that the model was trained on, without their targets:
+                texts, an array, a DataFrame, or the `Path` of a file or folder.
+            monitor: Receives progress, and notes on what was cut off or is unknown.
+
+        Raises:
+            DataError: If the inputs are not of that kind.
+        """
+        return prediction.predict(self.task, self.model, inputs, monitor)[0].values
+
+    def predict_proba(self, inputs: Any, *, monitor: Monitor = SILENT) -> NDArray[Any]:
+        """Return probabilities, (inputs, classes), in the order of `vocabulary.classes`.
+
+        A language model gives those of the next token. The arguments are those of `predict`.
+
+        Raises:
+            ConfigError: If the task has no probabilities.
+        """
+        chances = prediction.predict(self.task, self.model, inputs, monitor)[0].probabilities
+        if chances is None:
+            raise ConfigError(
+                f"The task {self.task.config.data.task} gives no probabilities. Use predict."
+            )
+        return chances
+
+    def generate(self, prompt: str = "", *, monitor: Monitor = SILENT, **options: Any) -> Any:
+        """Return the prompt with the text that the model writes after it.
+
+        Args:
+            prompt: The text to continue.
+            monitor: Receives progress and notes.
+            **options: The flags of `qgt generate`, such as `length`, `temperature` and `seed`.
+
+        Raises:
+            ConfigError: If the task does not generate, or does not know an option.
+        """
+        result = prediction.generate(self.task, self.model, monitor, prompt=prompt, **options)
+        for note in result.get("notes", ()):
+            monitor.note(note)
+        return result["text"]
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        repeats: int | None = None,
+        monitor: Monitor = SILENT,
+    ) -> Evaluation:
+        """Score the model on its test split, or on all of some other data.
+
+        Args:
+            data: Other data, as for `qgt.fit`. Of the training data, only the test split counts.
+            settings: Config keys for this test only, such as `{"backend.shots": 1000}`.
+            limit: Keep only this many of the first examples.
+            repeats: How often to score for the spread. Under shots or noise the default is 5.
+            monitor: Receives progress and notes.
+
+        Returns:
+            The JSON data of `qgt evaluate`, as a dict that also has `table` and shows itself.
+
+        Raises:
+            DataError: If the data cannot be read, or is not of the kind that the model takes.
+        """
+        overrides = parse_overrides([], settings)
+        if data is not None:
+            overrides = parse_overrides([], {**overrides, "data.source": str(data)})
+        run = self._with(overrides) if overrides else self
+        examples, splits = run.test_examples(monitor)
+        examples = Examples(examples.inputs[:limit], examples.targets[:limit])
+        result = evaluate_model(run.task, run.model, examples, splits, repeats, monitor)
+        return Evaluation({"run": self.folder and str(self.folder), **result})
+
+    def test_examples(self, monitor: Monitor = SILENT) -> tuple[Examples, Splits | None]:
+        """Return the examples that `evaluate` scores, and the splits if they are one of them."""
+        data = resolve_data(self.config.data)
+        splits = None
+        if is_named(data) or data.source == self.source:
+            splits = load_splits(self.config, self.vocabulary)
+        elif not isinstance(data.test, str):  # It may be the training data under another name.
+            with contextlib.suppress(QgtError):
+                found = load_splits(self.config, self.vocabulary)
+                splits = found if fingerprint(found.test) == self.test_fingerprint else None
+        examples, notes = (splits.test, splits.notes) if splits else file_examples(self.task)
+        if splits and fingerprint(examples) != self.test_fingerprint:
+            notes += ("This is not the test split that the run was scored on after training.",)
+        for note in notes:
+            monitor.note(note)
+        return examples, splits
+
+    def plots(self) -> dict[str, Figure]:
+        """Return the loss by step and the task's own plots, by name."""
+        title, bayes = f"{self.config.preset} on {Path(self.source).name}", self.result["bayes"]
+        loss = loss_plot(self.history, title, self.task.loss_name, bayes and bayes["loss"])
+        return {"loss": loss, **self.task.plots(self.result)}
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write a folder that `open_run` and every command can read, and return its path.
+
+        It holds no checkpoint. To be able to resume training, give `qgt.fit` an `out` instead.
+
+        Raises:
+            RunError: If the folder holds other files, or a run and `overwrite` is not set.
+        """
+        with claim(Path(folder).expanduser(), "", overwrite=overwrite) as path:
+            save_run(path, self, None)
+        return path
+
+    def _with(self, overrides: Mapping[str, Any]) -> "Run":
+        config = _overridden(self.config, overrides)
+        model = _restored(config, self.vocabulary, self.model.state_dict(), "of this run")
+        return attrs.evolve(self, config=config, model=model)
+
+    def _stored(self) -> dict[str, Any]:
+        if self._metrics is None:
+            where = self.folder / METRICS if self.folder else "The result of this run"
+            raise RunError(f"{where} is missing or damaged. Restore it, or train again.")
+        # A run of format 1 recorded neither its task nor any baselines.
+        return {**self._metrics, **task_facts(self.task), "baselines": {}, **self._metrics}
+
+    def _main_table(self) -> Table:
+        return score_table(self.result)
+
+    def _pictures(self) -> list[Block]:
+        return [Picture(str(plot.get_label()), render(plot)) for plot in self.plots().values()]
 
 
-def save_run(folder: Path, run: Run, extras: Mapping[str, bytes], checkpoint: str | None) -> None:
-    """Write a run and further files. A run that is there stays whole until all are on disk.
-
-    `checkpoint` is the digest of the checkpoint at which training ended.
-    """
-    manifest = {
-        "format": FORMAT,
-        "versions": versions(),
-        "hardware": hardware(),
-        "plugins": plugins(run.config),
-        "test_fingerprint": run.test_fingerprint,
-        "checkpoint": checkpoint,
-    }
+def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:
+    """Write a run into a claimed folder. `checkpoint` is the digest of its last checkpoint."""
     weights = {name: w.cpu().contiguous().clone() for name, w in run.model.state_dict().items()}
     files = {
-        **extras,
-        "config.toml": run.config.to_toml().encode(),
+        METRICS: json.dumps(run._stored(), indent=2).encode(),
         "vocabulary.json": json.dumps(attrs.asdict(run.vocabulary)).encode(),
         "weights.safetensors": safetensors.torch.save(weights),
-        MANIFEST: json.dumps(manifest, indent=2).encode(),
     }
-    write(folder, files)
-    remove_report(folder)  # It, and any plot that is not renewed, show the weights that were there.
-    if "classes.png" not in files:
-        (folder / "classes.png").unlink(missing_ok=True)
+    facts = {key: run._manifest[key] for key in ("versions", "hardware") if key in run._manifest}
+    facts |= {"test_fingerprint": run.test_fingerprint, "checkpoint": checkpoint}
+    plots = {name: render(figure) for name, figure in run.plots().items()}
+    write_run(folder, run.config, files, plots, facts)
 
 
 def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:
-    """Read a run, on the CPU unless the nested config `overrides` name another device."""
-    folder, overrides = Path(folder).expanduser(), overrides or {}
-    manifest = read_manifest(folder)
-    if "preset" in overrides:
-        raise ConfigError("A trained run's preset cannot change. Set single keys instead.")
+    """Read a run folder.
+
+    Args:
+        folder: A folder that `qgt train`, `qgt.fit` or `Run.save` wrote.
+        overrides: Config keys to lay over the run's own, nested or dotted. The model is on the
+            CPU unless they name another device.
+
+    Raises:
+        RunError: If the folder is damaged, needs a plugin that is not installed, or has weights
+            that do not fit the overrides.
+    """
+    folder = Path(folder).expanduser()
+    manifest, metrics = read_manifest(folder), None
     with reading(folder / MANIFEST):
         test_fingerprint, recorded = manifest["test_fingerprint"], manifest["plugins"]
     with reading(folder / "vocabulary.json") as path:
         vocabulary = structure(Vocabulary, json.loads(path.read_bytes()), "vocabulary")
     with reading(folder / "weights.safetensors") as path:
         weights = safetensors.torch.load(path.read_bytes())
+    with contextlib.suppress(RunError), reading(folder / METRICS) as path:
+        metrics = dict(json.loads(path.read_bytes()))  # The model is of use without it.
     saved = saved_config(read_toml(folder / "config.toml"))
-    config = saved.updated({"train": {"device": "cpu"}}, overrides)
+    config = _overridden(saved.updated({"train": {"device": "cpu"}}), overrides or {})
     require_plugins(config, recorded)
-    with torch.random.fork_rng(devices=[]):
-        model = build_model(config, vocabulary)
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
-        raise RunError(
-            f"The weights in {folder} do not fit this model: {str(error).splitlines()[1].strip()} "
-            "Keep the sizes and the trainable components that the run was trained with."
-        ) from None
-    if config.backend.split == "variance":
-        share_shots(model, config, vocabulary)
-    return Run(config, vocabulary, model.eval(), saved.data.source, test_fingerprint)
+    model = _restored(config, vocabulary, weights, f"in {folder}")
+    stored: dict[str, Any] = {"folder": folder, "metrics": metrics, "manifest": manifest}
+    return Run(config, vocabulary, model, saved.data.source, test_fingerprint, **stored)
 
 
 def load(folder: str | Path, **overrides: Any) -> Transformer:
-    """Return a run's model, in evaluation mode: token ids (batch, tokens) to logits.
+    """Return a run's model in evaluation mode. It takes encoded inputs, such as token ids.
+
+    For raw inputs, use `qgt.open_run(folder).predict`.
 
     Args:
         folder: A folder that `qgt train` wrote.
@@ -107,49 +274,24 @@ def load(folder: str | Path, **overrides: Any) -> Transformer:
     return open_run(folder, overrides).model
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """Return the manifest of a finished run, if this qgt can read its format."""
-    if not (folder / MANIFEST).is_file():
-        if (folder / CHECKPOINT).exists():
-            raise RunError(
-                f"The run in {folder} has not finished: it has no {MANIFEST}.\n"
-                f"Go on with: {resume_command(folder)}\n"
-                "To end it where it stands, add: --set train.steps=1"
-            )
-        raise RunError(f"{folder} has no {MANIFEST}. Give a folder that `qgt train` wrote.")
-    with reading(folder / MANIFEST) as path:
-        manifest = dict(json.loads(path.read_bytes()))
-        if manifest["format"] != FORMAT:
-            raise RunError(
-                f"{folder} has run format {manifest['format']!r}, and this qgt reads format "
-                f"{FORMAT}. Upgrade qgt."
-            )
-    return manifest
+def _overridden(config: Config, overrides: Mapping[str, Any]) -> Config:
+    if "preset" in overrides:
+        raise ConfigError("A trained run's preset cannot change. Set single keys instead.")
+    return config.updated(parse_overrides([], overrides))
 
 
-def saved_config(table: Mapping[str, Any]) -> Config:
-    """Return the config that a table from a run folder stands for."""
-    return Config().updated(without_budget(table))
-
-
-def plugins(config: Config) -> dict[str, str]:
-    """Return the package of each "slot:name" that a config uses."""
-    used = _used(config)
-    return {f"{e.slot}:{e.name}": e.package for e in installed() if used.get(e.slot) == e.name}
-
-
-def require_plugins(config: Config, recorded: Mapping[str, str], *, data: bool = False) -> None:
-    """Name the package of a plugin that a run needs and that is gone. `data` adds its data set."""
-    for slot, name in _used(config).items():
-        package = recorded.get(f"{slot}:{name}")
-        if package and name not in installed().names(slot) and (data or slot != "dataset"):
-            remedy = f"Install the package {package!r}"
-            if package == "script":
-                remedy = "A script registered it: call qgt.register first"
-            message = f"This run needs the {slot} {name!r}, which is not installed. {remedy}."
-            raise RunError(" ".join([message, *installed().problems]))
-
-
-def _used(config: Config) -> dict[str, Any]:
-    components = {slot: getattr(config.model, slot).get("name") for slot in COMPONENT_SLOTS}
-    return {**components, "backend": config.backend.name, "dataset": config.data.source}
+def _restored(
+    config: Config, vocabulary: Vocabulary, weights: Mapping[str, Tensor], where: str
+) -> Transformer:
+    with torch.random.fork_rng(devices=[]):
+        model = build_model(config, vocabulary)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise RunError(
+            f"The weights {where} do not fit this model: {str(error).splitlines()[1].strip()} "
+            "Keep the sizes and the trainable components that the run was trained with."
+        ) from None
+    if config.backend.split == "variance":
+        share_shots(model, config, vocabulary)
+    return model.eval()

@@ -29,7 +29,7 @@ from qgt.workbench.comparison.rivals import (
 from qgt.workbench.comparison.verdict import Judgement
 from qgt.workbench.costing.twin import count_parameters, sized_model
 from qgt.workbench.data import load_splits
-from qgt.workbench.reports.attention import first_layer
+from qgt.workbench.evaluation.attention import first_layer
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.workers import perform
 from qgt_plugins.measures.floor import Floor
@@ -177,7 +177,7 @@ def test_a_config_equals_itself_and_a_crippled_one_is_worse(tmp_path, capsys):
 
 
 def test_the_bag_of_words_floor_is_penalised_logistic_regression(reviews, monkeypatch):
-    monkeypatch.setattr("qgt_plugins.measures.floor._PENALTIES", (1.0,))
+    monkeypatch.setattr("qgt_plugins.tasks.classify._PENALTIES", (1.0,))
     config = read_config("tiny", {"data": {"source": str(reviews)}})
     splits = load_splits(config)
     words = [splits.vocabulary.ids[word] for word in ("good", "bad", "film")]
@@ -223,7 +223,7 @@ def test_a_stored_map_is_the_mean_of_torchs_attention_weights(reviews, tmp_path)
     layer = next(module for module in block.modules() if hasattr(module, "query"))
     identity = torch.eye(4).expand(1, 2, 4, 4)
     heads = torch.nn.functional.scaled_dot_product_attention(layer.query(x), layer.key(x), identity)
-    stored = first_layer(run)
+    stored = first_layer(run.task, run.model, ids)
     assert stored["tokens"] == [run.vocabulary.tokens[token] for token in ids]
     assert np.allclose(stored["weights"], heads[0].mean(0).detach(), atol=6e-4)
     assert np.ptp(stored["weights"]) > 0.01

@@ -15,7 +15,7 @@ from qgt import Bill
 from qgt.config import read_config
 from qgt.errors import QgtError
 from qgt.model import resolve_choice
-from qgt.workbench.reports.attention import model_maps
+from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.studies.definition import read_study
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study

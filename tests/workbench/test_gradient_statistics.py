@@ -7,12 +7,15 @@ import torch
 
 import qgt
 from qgt.config import TrainConfig, read_config
+from qgt.dataset import Vocabulary
 from qgt.workbench.building import build_model
-from qgt.workbench.data import load_splits
-from qgt.workbench.training.gradients import Gauge, parameter_groups, pool
+from qgt.workbench.data import load_splits, make_task
+from qgt.workbench.training.gradients import GradientMonitor, parameter_groups, pool
 from qgt.workbench.training.loop import fit
 
 SIZES = {"train": 2, "valid": 2, "test": 2}
+
+TASK = make_task(read_config(), Vocabulary(tuple(map(str, range(32)))))
 
 
 def prepare(shots=None):
@@ -32,7 +35,7 @@ def test_groups_hold_every_parameter_once():
 
 
 def test_a_reading_agrees_with_torchs_statistics():
-    gauge = Gauge(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Linear(2, 1)), 10)
+    gauge = GradientMonitor(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Linear(2, 1)), 10)
     gradients = torch.randn(8, 11, generator=torch.Generator().manual_seed(0)).double()
     for gradient in gradients:
         gauge.add(gradient)
@@ -45,8 +48,8 @@ def test_a_reading_agrees_with_torchs_statistics():
 def test_signal_and_shot_variance_are_those_of_the_exact_gradient():
     """At rate 0 with one batch, all variance is from shots and the signal is the exact gradient."""
     still = {"lr": 0, "epochs": 80, "patience": 80, "gradient_interval": 2, "bayes_gap": 0}
-    exact = pool(fit(*prepare(), TrainConfig(**still | {"epochs": 4})).gradients)
-    sampled = pool(fit(*prepare(2000), TrainConfig(**still)).gradients)
+    exact = pool(fit(TASK, *prepare(), TrainConfig(**still | {"epochs": 4})).gradients)
+    sampled = pool(fit(TASK, *prepare(2000), TrainConfig(**still)).gradients)
     for name in ("layer1.ffn.circuit", "layer1.mixer.query"):
         got, margin = sampled[name], 4 * (2 / 40) ** 0.5  # 40 readings, one degree of freedom each.
         assert exact[name]["variance"] < 1e-6 * exact[name]["rms"] ** 2
@@ -59,7 +62,7 @@ def test_watching_changes_no_weight_and_bills_one_batch_a_window():
     for interval in (0, 3):
         model, splits = prepare(50)
         with qgt.Bill() as bill:
-            fit(model, splits, TrainConfig(steps=6, gradient_interval=interval))
+            fit(TASK, model, splits, TrainConfig(steps=6, gradient_interval=interval))
         weights = torch.cat([p.flatten() for p in model.parameters()])
         outcomes.append((weights, bill.stages["layer1.ffn"].gradient_circuits))
     (plain, plain_cost), (watched, watched_cost) = outcomes
@@ -69,10 +72,10 @@ def test_watching_changes_no_weight_and_bills_one_batch_a_window():
 
 def test_a_cut_off_circuit_is_reported_once():
     model, splits = prepare()
-    healthy = fit(copy.deepcopy(model), splits, TrainConfig(steps=8, gradient_interval=1))
+    healthy = fit(TASK, copy.deepcopy(model), splits, TrainConfig(steps=8, gradient_interval=1))
     assert healthy.warnings == []
     model.blocks[0].ffn.second.weight.requires_grad_(False).zero_()
-    (found,) = fit(model, splits, TrainConfig(steps=8, gradient_interval=1)).warnings
+    (found,) = fit(TASK, model, splits, TrainConfig(steps=8, gradient_interval=1)).warnings
     assert found == {
         "step": 5,
         "kind": "vanished",

@@ -4,10 +4,12 @@ import attrs
 import pytest
 import torch
 
-from qgt.dataset import IGNORED, Examples, Score, Splits, Vocabulary
+from qgt.config import Config
+from qgt.dataset import IGNORED, Examples, Splits, Vocabulary
+from qgt.workbench import make_task
 from qgt.workbench.evaluation import metrics
-from qgt.workbench.evaluation.generation import Sampling, bleu, copying
 from qgt.workbench.evaluation.scoring import score
+from qgt_plugins.tasks.generation import Sampling, bleu, copying
 
 LETTERS = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz\n"), "char")
 
@@ -30,21 +32,26 @@ class Successor(torch.nn.Module):
 
 def test_a_classifiers_metrics_worked_by_hand():
     positive = torch.tensor([0.9, 0.6, 0.6, 0.4, 0.1], dtype=torch.float64)
-    test = Score(0, 0, 0, torch.stack([1 - positive, positive], 1))
+    task = make_task(Config(), Vocabulary((), classes=("n", "p"), counts=(2, 0)))
     examples = Examples(torch.zeros(5, 1), torch.tensor([1, 1, 0, 1, 0]))
-    found = metrics.details(test, examples, Vocabulary((), classes=("n", "p"), counts=(2, 0)))
+    scored = task.score(torch.stack([1 - positive, positive], 1).log(), examples.targets)
+    found = task.details(scored)
+    assert task.metrics(scored)["auc"] == pytest.approx(4.5 / 6)  # One of the six pairs is a tie.
     assert found["confusion"] == [[1, 1], [1, 2]]
     assert metrics.macro_f1(torch.tensor(found["confusion"])) == pytest.approx((1 / 2 + 2 / 3) / 2)
     assert found["classes"][1]["precision"] == [1, 0.6667, 0.75, 0.6]
     assert found["classes"][1]["recall"] == [0.3333, 0.6667, 1, 1]
     assert found["classes"][1]["average_precision"] == pytest.approx((1 + 2 / 3 + 3 / 4) / 3)
     loss = -(2 * math.log(3 / 4) + 3 * math.log(1 / 4)) / 5
-    assert found["floor"] == pytest.approx({"loss": loss, "accuracy": 0.4, "macro_f1": 2 / 7})
+    floor = task.metrics(score(task, task.floor(), examples))
+    assert floor == pytest.approx({"loss": loss, "accuracy": 0.4, "macro_f1": 2 / 7, "auc": 0.5})
 
 
 def test_ignored_targets_count_in_no_score():
     examples = Examples(torch.tensor([[0, 1, 2]]), torch.tensor([[1, 5, IGNORED]]))
-    assert score(Successor(1), examples) == Score(25, 0.5)
+    task = make_task(Config(), LETTERS)
+    found = task.metrics(score(task, Successor(1), examples))
+    assert (found["loss"], found["accuracy"]) == (25, 0.5)
 
 
 @pytest.mark.parametrize("first", "abz")

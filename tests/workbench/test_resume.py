@@ -72,7 +72,7 @@ def ctrl_c():
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    monkeypatch.setattr(experiment, "loss_plot", lambda *_: b"")
+    monkeypatch.setattr("qgt.workbench.runs.Run.plots", lambda _: {})
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler

@@ -5,13 +5,15 @@ import pytest
 import torch
 
 from qgt.config import TrainConfig, read_config
-from qgt.dataset import Examples
+from qgt.dataset import Examples, Vocabulary
 from qgt.model import quantum_parameters
 from qgt.workbench.building import build_model
-from qgt.workbench.data import load_splits
-from qgt.workbench.evaluation.generation import Sampling
+from qgt.workbench.data import load_splits, make_task
 from qgt.workbench.evaluation.scoring import DivergenceError, score
 from qgt.workbench.training.loop import fit, make_optimizer
+from qgt_plugins.tasks.generation import Sampling
+
+TASK = make_task(read_config(), Vocabulary(tuple(map(str, range(32)))))
 
 
 def prepare(preset):
@@ -36,10 +38,10 @@ def test_presets_have_the_papers_circuit_parameters(preset, count):
 def test_the_two_rates_are_separate():
     model, splits = prepare("tiny")
     quantum, before = set(map(id, quantum_parameters(model))), copy.deepcopy(model)
-    fit(model, splits, TrainConfig(steps=2, lr=0, quantum_lr=0.1))
+    fit(TASK, model, splits, TrainConfig(steps=2, lr=0, quantum_lr=0.1))
     assert moved(before, model) == quantum
     before = copy.deepcopy(model)
-    fit(model, splits, TrainConfig(steps=2, lr=0.1, quantum_lr=0))
+    fit(TASK, model, splits, TrainConfig(steps=2, lr=0.1, quantum_lr=0))
     assert moved(before, model)
     assert not moved(before, model) & quantum
 
@@ -57,9 +59,11 @@ def test_l2_spares_circuit_parameters():
 def test_early_stopping_keeps_the_best_weights():
     model, splits = prepare("classical")
     contrary = Examples(splits.valid.inputs, (splits.valid.targets + 1) % 32)
-    history = fit(model, attrs.evolve(splits, valid=contrary), TrainConfig(lr=0.02, patience=3))
+    history = fit(
+        TASK, model, attrs.evolve(splits, valid=contrary), TrainConfig(lr=0.02, patience=3)
+    )
     assert (history.stopped_by, history.steps) == ("patience", history.best_step + 3 * 8)
-    assert score(model, contrary).loss == min(loss for _, loss in history.valid)
+    assert score(TASK, model, contrary).loss == min(loss for _, loss in history.valid)
 
 
 @pytest.mark.parametrize(
@@ -71,23 +75,25 @@ def test_early_stopping_keeps_the_best_weights():
     ],
 )
 def test_training_stops_at_the_first_limit(settings, steps, cause):
-    history = fit(*prepare("classical"), TrainConfig(**settings))
+    history = fit(TASK, *prepare("classical"), TrainConfig(**settings))
     assert (history.steps, history.valid[-1][0], history.stopped_by) == (steps, steps, cause)
 
 
 def test_a_score_weighs_every_prediction_alike():
     model, splits = prepare("classical")
     logits, targets = model(splits.valid.inputs), splits.valid.targets
-    got = score(model, splits.valid)
+    got = score(TASK, model, splits.valid)
     assert got.loss == pytest.approx(
         torch.nn.functional.cross_entropy(logits.mT, targets).item(), rel=1e-5
     )
-    assert got.accuracy == pytest.approx((logits.argmax(-1) == targets).double().mean().item())
+    assert TASK.metrics(got)["accuracy"] == pytest.approx(
+        (logits.argmax(-1) == targets).double().mean().item()
+    )
 
 
 def test_divergence_is_reported():
     with pytest.raises(DivergenceError, match=r"train\.lr"):
-        fit(*prepare("classical"), TrainConfig(lr=1e30))
+        fit(TASK, *prepare("classical"), TrainConfig(lr=1e30))
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ class Step(Measure):
     """
 
     def __call__(self, config: Config) -> Results:
+        config = config.updated({"data": {"task": "language"}})
         model = build_model(config, Vocabulary(tuple(map(str, range(_TOKENS)))))
         ids = torch.randint(_TOKENS, (config.train.batch_size, model.context + 1))
         saved: dict[int, int] = {}

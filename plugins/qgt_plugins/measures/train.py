@@ -16,7 +16,7 @@ class Train(Measure):
             train(config, Path(folder))
             result = json.loads(Path(folder, "metrics.json").read_bytes())
             result["run"] = open_run(folder)
-        for detail in ("seconds", "cpu_seconds", "classes", "confusion", "changes"):
+        for detail in ("seconds", "cpu_seconds", "classes", "confusion", "targets", "changes"):
             result.pop(detail, None)
         result["warnings"] = sorted({warning["kind"] for warning in result["warnings"]})
         del result["bill"]["stages"]

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import typer
 
 from qgt.workbench.commands import flags, terminal
-from qgt.workbench.monitor import SILENT, Monitor
 
 
 def generate(
@@ -32,50 +31,18 @@ def generate(
 ) -> None:
     """Write text with a trained run."""
     with terminal.progress_bar() as monitor:
-        from qgt.execution import Bill
-        from qgt.model import Transformer, emulated
-        from qgt.workbench import data, rehearsal, runs
-        from qgt.workbench.evaluation import generation
+        from qgt.workbench import runs
+        from qgt.workbench.evaluation import prediction
 
-        sampling = generation.Sampling(length, temperature, top_k, seed)
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
-        vocabulary, splits, passages = opened.vocabulary, None, None
-        if (copied or bleu) and not vocabulary.classes:
-            splits = data.load_splits(opened.config, vocabulary)
-            generation.require_text(splits.train, opened.source)
-        if splits and bleu:
-            context = opened.model.context // 2 + 1 + generation.REFERENCE_TOKENS
-            longer = opened.config.updated({"model": {"context": context}})
-            passages = data.load_splits(longer, vocabulary)
-
-        def write(model: Transformer, monitor: Monitor = SILENT) -> dict[str, Any]:
-            ids = generation.generate(model, vocabulary, prompt, sampling, monitor)
-            result: dict[str, Any] = {"text": generation.join(vocabulary, prompt, ids)}
-            if splits and copied:
-                result["copied"] = generation.copying(ids, splits.train, vocabulary)
-            if passages:
-                counted = passages.vocabulary
-                result["bleu"] = generation.bleu(model, counted, passages.test, sampling, monitor)
-            return result
-
-        rehearsal.rehearse(opened, write, monitor)
-        with Bill() as bill:
-            result = write(opened.model, monitor)
+        options: dict[str, Any] = {"prompt": prompt, "length": length, "seed": seed}
+        options |= {"temperature": temperature, "top_k": top_k, "copied": copied, "bleu": bleu}
+        result = prediction.generate(opened.task, opened.model, monitor, **options)
     if as_json:
-        costs = {"bill": bill.as_dict(), "emulated": emulated(opened.model)}
-        terminal.show_json({"prompt": prompt, **result, **costs})
-        return
-    terminal.show(result["text"])
-    if stand_ins := emulated(opened.model):
-        terminal.say(f"Emulated in closed form: {', '.join(stand_ins)}.")
-    if found := result.get("copied"):
-        terminal.say(
-            f"Copied from the training text: {found['share']:.1%} of the tokens, in runs of "
-            f"{found['run']} or more, and {found['copied_lines']} of {found['lines']} whole lines. "
-            f"The longest run has {found['longest']} tokens: {found['longest_text']!r}."
-        )
-    if found := result.get("bleu"):
-        terminal.say(
-            f"BLEU over {vocabulary.tokenizer} tokens, on {found['passages']} test passages: "
-            f"{found['score']:.2f}. A unigram model scores {found['floor']:.2f}."
-        )
+        terminal.show_json(result)
+    else:
+        terminal.show(result["text"])
+        if result["emulated"]:
+            terminal.say(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+    for note in result.get("notes", ()):
+        terminal.say(note)

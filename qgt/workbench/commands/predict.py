@@ -1,6 +1,5 @@
 """`qgt predict`."""
 
-import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +7,6 @@ import typer
 
 from qgt.errors import ConfigError
 from qgt.workbench.commands import flags, terminal
-
-_SHOWN = 5
 
 
 def predict(
@@ -26,7 +23,7 @@ def predict(
     settings: flags.Settings = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Give the class of each input, or its next token, with probabilities."""
+    """Give each input's class, its numbers or its next token."""
     if bool(inputs) == (data is not None):
         raise ConfigError("Give either inputs after the run, or --data with a file of them.")
     with terminal.progress_bar() as monitor:
@@ -34,16 +31,13 @@ def predict(
         from qgt.workbench.evaluation import prediction
 
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
-        result = prediction.predict(opened, data.expanduser() if data else inputs or [], monitor)
+        given = data.expanduser() if data else inputs
+        answers, result = prediction.predict(opened.task, opened.model, given, monitor)
     if as_json:
         terminal.show_json(result)
         return
-    name = str if opened.vocabulary.classes else repr
-    rows = []
-    for answer in result["predictions"]:
-        likeliest = itertools.islice(answer["probabilities"].items(), _SHOWN)
-        chances = ", ".join(f"{name(label)} {chance:.1%}" for label, chance in likeliest)
-        rows.append([answer["input"], name(answer["label"]), chances])
-    terminal.show_table(["Input", "Answer", "Probabilities"], rows, numbers=False)
+    names = [answer["input"] for answer in result["predictions"]]
+    rows = zip(names, *answers.columns.values(), strict=True)
+    terminal.show_table(["Input", *answers.columns], rows, numbers=False)
     if result["emulated"]:
         terminal.show(f"Emulated in closed form: {', '.join(result['emulated'])}.")

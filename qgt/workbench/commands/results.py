@@ -1,10 +1,10 @@
 """The tables that end `qgt train` and `qgt evaluate`."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from qgt.workbench.commands.terminal import show, show_table
+from qgt.workbench.display.text import metric_text, metric_title, named_scores
 
 _MOST_CLASSES = 10
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
@@ -12,24 +12,29 @@ _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
 
 def show_result(result: Mapping[str, Any]) -> None:
     """Show the test score beside a trivial floor and any Bayes limit, and the quantum bill."""
-    classes = result.get("classes")
-    floor = "Majority class" if classes else "Unigram model"
-    last, form = ("macro_f1", ".3f") if classes else ("perplexity", ".4g")
-    scores = {"Model": result["test"], floor: result.get("floor"), "Bayes limit": result["bayes"]}
-    title = f"Test ({result['examples']['test']:,} examples)"
+    scores, names = named_scores(result, "model"), list(result["test"])
     show_table(
-        [title, "Loss", "Accuracy", last.replace("_f", " F").title()],
+        [f"Test ({result['examples']['test']:,} examples)", *map(metric_title, names)],
         [
-            [name, f"{s['loss']:.4f}", f"{s['accuracy']:.2%}", format(s.get(last, math.nan), form)]
-            for name, s in scores.items()
-            if s
+            [who[:1].upper() + who[1:], *(metric_text(name, score.get(name)) for name in names)]
+            for who, score in scores.items()
         ],
         numbers=True,
     )
-    if result.get("floor") and result["test"]["loss"] >= result["floor"]["loss"]:
-        show(f"The model's loss is no lower than that of the {floor.lower()}.")
-    if result["bayes"] and result["test"]["accuracy"] > result["bayes"]["accuracy"]:
+    bayes, test = scores.pop("Bayes limit", {}), scores.pop("model")
+    for who, score in scores.items():
+        if test["loss"] >= score["loss"]:
+            show(f"The model's loss is no lower than that of the {who}.")
+    if test.get("accuracy", 0) > bayes.get("accuracy", 1):
         show("The limit is an expectation: a finite test split can land above it by chance.")
+    if 1 < len(targets := result.get("targets", ())) <= _MOST_CLASSES:
+        show("")
+        show_table(
+            ["Target", *map(metric_title, names[1:])],
+            [[t["name"], *(metric_text(name, t.get(name)) for name in names[1:])] for t in targets],
+            numbers=True,
+        )
+    classes = result.get("classes")
     if classes and len(classes) <= _MOST_CLASSES:
         show("")
         numbered = list(enumerate(zip(classes, result["confusion"], strict=True), 1))
@@ -82,7 +87,7 @@ def show_robustness(result: Mapping[str, Any]) -> None:
         show_table(
             [f"Over {len(spread['loss']['values'])} repeats", "Mean", "Std", "Lowest", "Highest"],
             [
-                [key.replace("_", " ").capitalize()]
+                [metric_title(key)]
                 + [
                     f"{x:.2%}" if key == "accuracy" else f"{x:.4f}"
                     for x in (s["mean"], s["std"], min(s["values"]), max(s["values"]))

@@ -49,13 +49,16 @@ def train(
                 out, source = Path(source), None
             out = out or folders.unfinished()
             config = resuming.resumed_config(out, source, overrides)
-        result = experiment.train(config, out, overwrite=overwrite, resume=resume, monitor=monitor)
+        run = experiment.train_in_folder(
+            config, out, overwrite=overwrite, resume=resume, monitor=monitor
+        )
+    result = run.as_dict()
     if as_json:
         terminal.show_json(result)
         return
     terminal.say("")
     show_result(result)
-    next_step = "predict {} INPUT" if "classes" in result else "generate {}"
+    next_step = "generate {}" if run.task.generates else "predict {} INPUT"
     terminal.show(
         f"Stopped by train.{result['stopped_by']} after {result['steps']:,} steps and "
         f"{result['seconds']:.0f} s; kept the weights of step {result['best_step']:,}.\n"

@@ -9,7 +9,7 @@ from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OT
 from qgt.workbench.display.figures import error_bars
 from qgt.workbench.display.page import Block, Heading
 from qgt.workbench.display.tables import Cell, Table
-from qgt.workbench.reports.attention import model_maps
+from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.statistics import Difference, difference, estimate
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.summary import caveats, closing_blocks
@@ -29,7 +29,7 @@ _METHOD = (
 class Judgement:
     """Each model's tuned runs, and this config's difference from each rival.
 
-    Classifiers are judged by test accuracy, and language models by test loss.
+    Models are judged on the test split, by the metric that their task names.
     """
 
     def __init__(self, stored: Stored) -> None:
@@ -45,7 +45,9 @@ class Judgement:
             raise RunError(f"No run of {who} worked. {causes.get(who, 'None has finished.')}")
         self.notes += [f"No run of {label!r} worked. {cause}" for label, cause in self.lost.items()]
         self.sample = next(iter(self.runs[OWN].values())).results
-        self.metric = "test.loss" if "test.perplexity" in self.sample else "test.accuracy"
+        earlier = "loss" if "test.perplexity" in self.sample else "accuracy"  # Format 1 names none.
+        self.metric = f"test.{self.sample.get('metric.name', earlier)}"
+        self.rising = bool(self.sample.get("metric.higher_is_better", earlier == "accuracy"))
         rivals = [label for label in self.runs if label != OWN]
         self.tests = {label: self._test(label, len(rivals)) for label in rivals}
         self.notes += self._unmatched()
@@ -57,7 +59,7 @@ class Judgement:
             return _UNKNOWN
         if test.p >= _RISK:
             return _SAME
-        return "better" if (test.mean.value > 0) == (self.metric == "test.accuracy") else "worse"
+        return "better" if (test.mean.value > 0) == self.rising else "worse"
 
     def verdict(self) -> str:
         """Return the result in plain words."""

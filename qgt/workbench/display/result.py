@@ -26,13 +26,17 @@ class Result(abc.ABC):
         """Return what a notebook shows. By default that is the main table."""
         return [self._main_table()]
 
+    def _pictures(self) -> list[Block]:
+        """Return what a notebook shows below the blocks, and plain text leaves out."""
+        return []
+
     @property
     def table(self) -> "pd.DataFrame":
         """The main figures. One with an interval has two more columns, "... low" and "... high"."""
         return self._main_table().frame()
 
     def _repr_html_(self) -> str:
-        return "\n".join(map(html_element, self._blocks()))
+        return "\n".join(map(html_element, [*self._blocks(), *self._pictures()]))
 
     def __repr__(self) -> str:
         shown = (b.text if isinstance(b, Heading) else b for b in self._blocks())

@@ -1,6 +1,8 @@
 """Users' text, made safe for a terminal."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -8,3 +10,24 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 def printable(text: str) -> str:
     """Return a text with escapes in place of the characters that a terminal would act on."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+_METRIC_FORMS = {"loss": ".4f", "accuracy": ".2%", "macro_f1": ".3f", "auc": ".3f", "r2": ".3f"}
+_METRIC_TITLES = {"macro_f1": "Macro F1", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+
+def metric_text(name: str, value: float | None) -> str:
+    """Return a task's figure in its usual form, or else with four significant digits."""
+    return "-" if value is None else format(value, _METRIC_FORMS.get(name, ".4g"))
+
+
+def metric_title(name: str) -> str:
+    """Return the heading of a task's figure."""
+    return _METRIC_TITLES.get(name) or name.replace("_", " ").capitalize()
+
+
+def named_scores(result: Mapping[str, Any], own: str) -> dict[str, Mapping[str, float]]:
+    """Return the test figures of a result's model, called `own`, its floors and its Bayes limit."""
+    floors = {result["floor_name"]: result["floor"], **result["baselines"]}
+    scores = {own: result["test"], **floors, "Bayes limit": result["bayes"]}
+    return {name: score for name, score in scores.items() if score}

@@ -1,1 +1,1 @@
-"""Using a trained model: scores, metrics, robustness, predictions and generated text."""
+"""Using a trained model: scores, metrics, robustness, predictions and attention maps."""

@@ -1,14 +1,12 @@
-"""The metrics of the paper's section 11.5, and the trivial models that any result must beat."""
-
-from typing import Any
+"""Metrics and a floor that tasks and measures share."""
 
 import torch
 from torch import Tensor
 
-from qgt.dataset import IGNORED, Examples, Score, Splits, Vocabulary
+from qgt.dataset import IGNORED, Examples, Splits
+from qgt.task import Predictor
 
 _DISCOUNT = 0.75
-_CURVE_POINTS = 100
 
 
 def confusion(targets: Tensor, probabilities: Tensor) -> Tensor:
@@ -24,69 +22,39 @@ def macro_f1(matrix: Tensor) -> float:
     return float((2 * matrix.diagonal() / both)[both > 0].mean())
 
 
-def precision_recall(is_member: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Return precision and recall at each distinct score as a threshold, the highest first."""
-    scores, order = scores.sort(descending=True)
-    taken = scores.unique_consecutive(return_counts=True)[1].cumsum(0)
-    found = is_member[order].cumsum(0)[taken - 1].double()
-    return found / taken, found / found[-1].clamp(min=1)
-
-
-def floor(examples: Examples, vocabulary: Vocabulary) -> Score | None:
-    """Score the training frequencies, with one added to each: the majority class or a unigram."""
-    if not vocabulary.counts:
-        return None
-    counts = torch.tensor(vocabulary.counts, dtype=torch.float64) + 1
-    prior, targets = counts / counts.sum(), examples.targets[examples.targets != IGNORED]
-    f1 = None
-    if vocabulary.classes:
-        f1 = macro_f1(confusion(targets, prior.expand(len(targets), -1)))
-    right = targets == prior.argmax()
-    return Score(float(-prior.log()[targets].mean()), float(right.double().mean()), f1)
-
-
 def bigram(splits: Splits, examples: Examples) -> float:
-    """Return the perplexity on `examples` of an interpolated Kneser-Ney bigram of the training set.
+    """Return the perplexity on `examples` of the model that `bigram_model` fits to `splits`."""
+    size = len(splits.vocabulary)
+    model, asked = bigram_model(splits), _pairs(examples, size)
+    logs = [model(pairs // size).gather(1, pairs[:, None] % size) for pairs in asked.split(1024)]
+    return float((-torch.cat(logs).mean()).exp())
+
+
+def bigram_model(splits: Splits) -> Predictor:
+    """Fit an interpolated Kneser-Ney bigram to the training split.
 
     The discount is 0.75. The lowest order is discounted too, towards a uniform choice.
+
+    Returns:
+        A function from token ids, (...), to the next token's log-probabilities, (..., tokens).
     """
     size = len(splits.vocabulary)
     pairs, counts = _pairs(splits.train, size).unique(return_counts=True)
-    totals = (pairs // size).bincount(counts.double(), size)
-    kinds = (pairs // size).bincount(minlength=size).double()
-    histories = (pairs % size).bincount(minlength=size).double()
+    first, second = pairs // size, pairs % size
+    totals, kinds = first.bincount(counts.double(), size), first.bincount(minlength=size).double()
+    histories = second.bincount(minlength=size).double()
     spared = _DISCOUNT * (histories > 0).sum() / size
     lower = ((histories - _DISCOUNT).clamp(min=0) + spared) / len(pairs)
-    asked = _pairs(examples, size)
-    places = torch.searchsorted(pairs, asked).clamp(max=len(pairs) - 1)
-    seen = torch.where(pairs[places] == asked, counts[places].double() - _DISCOUNT, 0)
-    first, second = asked // size, asked % size
-    mixed = (seen + _DISCOUNT * kinds[first] * lower[second]) / totals[first]
-    return float((-torch.where(totals[first] > 0, mixed, lower[second]).log().mean()).exp())
+    back_off = torch.where(totals > 0, _DISCOUNT * kinds / totals, 1)
+    own = (counts.double() - _DISCOUNT) / totals[first]
 
+    def logits(ids: Tensor) -> Tensor:
+        asked, places = ids.unique(return_inverse=True)
+        chances, seen = back_off[asked, None] * lower, torch.isin(first, asked)
+        chances[torch.searchsorted(asked, first[seen]), second[seen]] += own[seen]
+        return chances.log()[places]
 
-def details(test: Score, examples: Examples, vocabulary: Vocabulary) -> dict[str, Any]:
-    """Return the floor and, for a classifier, the confusion matrix and each class's curve."""
-    trivial = floor(examples, vocabulary)
-    result: dict[str, Any] = {"floor": trivial.as_dict() if trivial else None}
-    if test.probabilities is not None:
-        result["confusion"] = confusion(examples.targets, test.probabilities).tolist()
-        result["classes"] = [
-            {"name": name, **_curve(examples.targets == index, test.probabilities[:, index])}
-            for index, name in enumerate(vocabulary.classes)
-        ]
-    return result
-
-
-def _curve(is_member: Tensor, scores: Tensor) -> dict[str, Any]:
-    precision, recall = precision_recall(is_member, scores)
-    average = (precision * recall.diff(prepend=recall.new_zeros(1))).sum()
-    kept = torch.linspace(0, len(recall) - 1, min(len(recall), _CURVE_POINTS)).round().long()
-    return {
-        "average_precision": float(average),
-        "precision": precision[kept].round(decimals=4).tolist(),
-        "recall": recall[kept].round(decimals=4).tolist(),
-    }
+    return logits
 
 
 def _pairs(examples: Examples, size: int) -> Tensor:

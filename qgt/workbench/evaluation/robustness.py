@@ -10,19 +10,21 @@ import torch
 from qgt.dataset import Examples
 from qgt.errors import LimitError
 from qgt.execution import Bill
+from qgt.model import Transformer
 from qgt.noise import Noise
+from qgt.task import Task
 from qgt.workbench.building import simulated_copy
 from qgt.workbench.evaluation.fidelity import stage_fidelities
 from qgt.workbench.monitor import Monitor
-from qgt.workbench.runs import Run
 from qgt.workbench.shots import shared_runner
 
 _REPEATS = 5
 _FIDELITY_EXAMPLES = 8
 
 
-def examine(
-    run: Run,
+def robustness(
+    task: Task,
+    model: Transformer,
     examples: Examples,
     result: Mapping[str, Any],
     test: Callable[[int], Mapping[str, Any]],
@@ -35,7 +37,7 @@ def examine(
         test: Scores the examples again, with the random draws of the repeat that it is given.
         repeats: By default 5 if anything is sampled. A remote device is then asked for no more.
     """
-    runner, noise = shared_runner(run.model), run.config.noise
+    runner, noise = shared_runner(model), task.config.noise
     sampled = bool(result["bill"]["shots"] or (noise.on_gates and noise.trajectories))
     wanted = result["bill"]["circuits"] and (repeats or not runner.backend.capabilities.remote)
     count = repeats or (_REPEATS if sampled and wanted else 1)
@@ -44,10 +46,10 @@ def examine(
         scores = [result["test"], *map(test, range(1, count))]
         if wanted and (sampled or noise):
             monitor.progress("Comparing with noiseless circuits", 1, 1)
-            torch.manual_seed(run.config.train.seed)
+            torch.manual_seed(task.config.train.seed)
             try:
-                config = attrs.evolve(run.config, noise=Noise())
-                noiseless = simulated_copy(run.model, config, run.vocabulary, shots=None)
+                config = attrs.evolve(task.config, noise=Noise())
+                noiseless = simulated_copy(model, config, task.vocabulary, shots=None)
                 fidelity = stage_fidelities(noiseless, examples.inputs[:_FIDELITY_EXAMPLES], runner)
             except LimitError as error:
                 monitor.note(f"The stages' fidelities are left out. {error}")

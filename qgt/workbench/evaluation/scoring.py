@@ -1,14 +1,15 @@
-"""The loss that training lowers, and a model's score on a split."""
+"""Running a model over a split, in batches and without gradients."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 
-from qgt.dataset import IGNORED, Examples, Score
+from qgt.dataset import Examples
 from qgt.errors import QgtError
-from qgt.workbench.evaluation.metrics import confusion, macro_f1
+from qgt.task import Predictor, Scored, Task
+from qgt.workbench.monitor import SILENT, Monitor
 
 _TOKENS_PER_BATCH = 2048
 
@@ -26,36 +27,41 @@ def finite(loss: Tensor) -> float:
     return value
 
 
-def batches(inputs: Tensor) -> tuple[Tensor, ...]:
-    """Return the row numbers of each batch in which to run inputs without gradients."""
-    return tuple(torch.arange(len(inputs)).split(max(1, _TOKENS_PER_BATCH // inputs.shape[1])))
-
-
-def predict(model: nn.Module, examples: Examples, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the logits (predictions, choices) and the targets (predictions,) of some rows."""
-    device = next(model.parameters()).device
-    logits = model(examples.inputs[rows].to(device))
-    return logits.flatten(0, -2), examples.targets[rows].to(device).flatten()
-
-
+@torch.no_grad()
 def score(
-    model: nn.Module, examples: Examples, report: Callable[[int, int], None] | None = None
-) -> Score:
-    """Score every prediction of a split. `report` hears the examples done and their total."""
-    model.eval()
-    loss, right, count, answers = 0.0, 0, 0, []
-    with torch.no_grad():
-        for rows in batches(examples.inputs):
-            logits, targets = predict(model, examples, rows)
-            loss += finite(nn.functional.cross_entropy(logits, targets, reduction="sum"))
-            right += int((logits.argmax(-1) == targets).sum())
-            count += int((targets != IGNORED).sum())
-            if examples.targets.ndim == 1:
-                answers.append(logits.cpu().double().softmax(-1))
-            if report:
-                report(int(rows[-1]) + 1, len(examples))
-    if not answers:
-        return Score(loss / count, right / count)
-    probabilities = torch.cat(answers)
-    f1 = macro_f1(confusion(examples.targets, probabilities))
-    return Score(loss / count, right / count, f1, probabilities)
+    task: Task,
+    model: Predictor,
+    examples: Examples,
+    monitor: Monitor = SILENT,
+    label: str = "Testing",
+) -> Scored:
+    """Score each example of a split, with a model or a baseline.
+
+    Raises:
+        DivergenceError: If a loss is not finite.
+    """
+    parts = []
+    for rows, outputs in _batches(model, examples.inputs, monitor, label):
+        parts.append(task.score(outputs, examples.targets[rows]))
+        finite(parts[-1].losses.sum())
+    return Scored.join(parts)
+
+
+def predictor(model: Predictor, monitor: Monitor = SILENT) -> Predictor:
+    """Return a function that runs the model on any number of inputs, from and to the CPU."""
+
+    @torch.no_grad()
+    def outputs(inputs: Tensor) -> Tensor:
+        return torch.cat([part for _, part in _batches(model, inputs, monitor, "Predicting")])
+
+    return outputs
+
+
+def _batches(
+    model: Predictor, inputs: Tensor, monitor: Monitor, label: str
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the row numbers and the outputs of each batch."""
+    device = next(model.eval().parameters()).device if isinstance(model, nn.Module) else "cpu"
+    for rows in torch.arange(len(inputs)).split(max(1, _TOKENS_PER_BATCH // inputs.shape[1])):
+        yield rows, model(inputs[rows].to(device)).cpu()
+        monitor.progress(label, int(rows[-1]) + 1, len(inputs))

@@ -1,25 +1,21 @@
 """Rows to tensors: fit a vocabulary to training rows, and apply it to any rows."""
 
 import itertools
-import re
-from collections import Counter
-from collections.abc import Sequence
 
+import attrs
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, Examples
 from qgt.errors import DataError, LimitError
 from qgt.vocabulary import UNKNOWN, Scaling, Vocabulary, tokenize
 from qgt.workbench.reading.images import PATCHES, fit_codes, patch_ids
-from qgt.workbench.reading.rows import Rows, fold, listing
+from qgt.workbench.reading.rows import Rows, listing
 
 _CONTEXT, _LONGEST_CONTEXT = 8, 64
 _TOKENS, _MOST_IDS = 10_000, 1_000_000
-_ENOUGH_WINDOWS = 50_000
 _MOST_VALUES = 2048
 
 
@@ -31,34 +27,17 @@ def fitting_context(rows: Rows, config: DataConfig) -> int:
         width: int = rows.inputs.shape[1]
         return max(1, min(width, _CONTEXT, _MOST_VALUES // width))
     if rows.kind in ("features", "token ids") and rows.inputs.ndim > 1:
-        is_language = rows.labels is None
-        return max(1, min(int(rows.inputs.shape[1]) - is_language, _LONGEST_CONTEXT))
-    if rows.labels is None:
+        return max(1, min(int(rows.inputs.shape[1]), _LONGEST_CONTEXT))
+    if rows.kind != "texts":
         return _CONTEXT
     lengths = [len(tokenize(text, config.tokenizer or "word")) for text in rows.inputs]
     return min(_LONGEST_CONTEXT, 8 * max(1, int(np.ceil(np.quantile(lengths, 0.95) / 8))))
 
 
-def fit_classes(labels: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
-    """Return the classes in order, each in its commonest spelling, and notes on them."""
-    spellings: dict[str, Counter[str]] = {}
-    for label, count in Counter(labels).most_common():
-        spellings.setdefault(fold(label), Counter())[label] = count
-    numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings)
-    groups = [spellings[key] for key in sorted(spellings, key=float if numeric else str)]
-    classes = tuple(next(iter(group)) for group in groups)
-    sizes = listing((f"{next(iter(group))!r} ({group.total():,})" for group in groups), 20)
-    if len(classes) < 2 or len(classes) > max(10, len(labels) / 2):
-        raise DataError(
-            f"The labels of the training rows are {sizes}. Classifying needs two "
-            "or more classes, with several rows each. Set data.label to another column."
-        )
-    notes = [f"{len(classes):,} classes: {sizes}."]
-    if merged := [" = ".join(map(repr, group)) for group in groups if len(group) > 1]:
-        notes.append(f"Spellings read as one class: {listing(merged)}.")
-    if rare := [repr(name) for name, g in zip(classes, groups, strict=True) if g.total() < 3]:
-        notes.append(f"Classes of one or two rows, which may be misspelt: {listing(rare)}.")
-    return classes, notes
+def token_defaults(config: DataConfig, rows: Rows) -> DataConfig:
+    """Return the section with a tokenizer for these rows: by default, lower-cased words."""
+    lowercase = True if config.lowercase is None else config.lowercase
+    return attrs.evolve(config, tokenizer=config.tokenizer or "word", lowercase=lowercase)
 
 
 def fit_vocabulary(rows: Rows, config: DataConfig, seed: int) -> Vocabulary:
@@ -88,7 +67,7 @@ def fit_vocabulary(rows: Rows, config: DataConfig, seed: int) -> Vocabulary:
 
 
 def encode(rows: Rows, vocabulary: Vocabulary, context: int) -> tuple[Tensor, list[str]]:
-    """Return a classifier's inputs, and notes on what was cut off or is unknown."""
+    """Return a model's input for each row, and notes on what was cut off or is unknown."""
     takes = "images" if vocabulary.codes else "features" if vocabulary.scaling else "texts"
     if takes != rows.kind and (takes, rows.kind) != ("texts", "token ids"):
         raise DataError(f"This model takes {takes}, not {rows.kind}. Give it {takes}.")
@@ -109,46 +88,24 @@ def encode(rows: Rows, vocabulary: Vocabulary, context: int) -> tuple[Tensor, li
     return inputs, _cut(lengths, context) + _unknown(torch.cat(kept), vocabulary)
 
 
-def make_examples(
-    rows: Rows, vocabulary: Vocabulary, context: int, stride: int | None = 0
-) -> tuple[Examples, list[str]]:
-    """Return rows as examples, and notes on them.
+def encode_ids(rows: Rows, vocabulary: Vocabulary, most: int | None) -> tuple[Tensor, list[str]]:
+    """Return running text or token ids as the ids of a vocabulary, and notes on them.
 
-    Running text is cut into windows, `stride` apart: 0 for no overlap, None for training's choice.
+    Args:
+        rows: Running text, or token ids of shape (ids,) or (rows, tokens).
+        vocabulary: The tokens that a model knows. Others become "<unk>".
+        most: How many tokens each of several rows keeps. One long sequence is never cut.
+
+    Raises:
+        DataError: If the rows are of another kind.
     """
-    if vocabulary.classes:
-        inputs, notes = encode(rows, vocabulary, context)
-        return Examples(inputs, _targets(rows, vocabulary)), notes
-    if rows.kind in ("images", "features"):
-        raise DataError(f"These {rows.kind} need labels, and data.task=classify.")
-    text = "".join(f"{text}\n" for text in rows.inputs) if rows.kind == "texts" else rows.inputs
-    ids = _ids(rows, vocabulary) if rows.kind == "token ids" else vocabulary.encode(text)
-    if ids.shape[-1] < 2:
-        raise DataError(
-            f"A split has {ids.shape[-1]} tokens, and one example needs 2. Give more text, or "
-            "change the shares data.valid and data.test."
-        )
-    length, notes = min(context, ids.shape[-1] - 1), _unknown(ids, vocabulary)
-    if ids.ndim == 2:
-        notes += _cut(np.full(len(ids), ids.shape[1] - 1), context)
-        return Examples(ids[:, :length], ids[:, 1 : length + 1]), notes
-    if stride is None:
-        stride = max(1, min(length, len(ids) // _ENOUGH_WINDOWS))
-    windows = ids.unfold(0, length + 1, stride or length)  # a view, (examples, length + 1)
-    return Examples(windows[:, :-1], windows[:, 1:], stream=ids), notes
-
-
-def _targets(rows: Rows, vocabulary: Vocabulary) -> Tensor:
-    if rows.labels is None:
-        raise DataError(f"These {rows.kind} have no labels. Give labelled data.")
-    classes = {fold(name): index for index, name in enumerate(vocabulary.classes)}
-    places = {label: classes.get(fold(label), IGNORED) for label in dict.fromkeys(rows.labels)}
-    if strange := [repr(label) for label, place in places.items() if place == IGNORED]:
-        raise DataError(
-            f"No training row has the label {listing(strange)}. Use one of the classes: "
-            f"{listing(map(repr, vocabulary.classes), 20)}."
-        )
-    return torch.tensor([places[label] for label in rows.labels])
+    if rows.kind not in ("running text", "token ids"):
+        raise DataError(f"This model takes running text, not {rows.kind}. Give it text.")
+    ids = _ids(rows, vocabulary) if rows.kind == "token ids" else vocabulary.encode(rows.inputs)
+    notes = _unknown(ids, vocabulary)
+    if ids.ndim == 2 and most:
+        return ids[:, :most], notes + _cut(np.full(len(ids), ids.shape[1] - 1), most - 1)
+    return ids, notes
 
 
 def _ids(rows: Rows, vocabulary: Vocabulary) -> Tensor:

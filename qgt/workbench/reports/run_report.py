@@ -1,6 +1,5 @@
 """The report of one training run, with its model card."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,14 +7,16 @@ from typing import Any
 from qgt.errors import DataError
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.display.figures import Picture
+from qgt.workbench.display.images import render
 from qgt.workbench.display.page import Block, Heading, provenance
+from qgt.workbench.display.scores import score_table
 from qgt.workbench.display.tables import Cell, Table
+from qgt.workbench.evaluation.attention import head_maps
 from qgt.workbench.folders import reading
-from qgt.workbench.reports.attention import head_maps
-from qgt.workbench.runs import Run, open_run, read_manifest
+from qgt.workbench.run_files import METRICS, read_manifest
+from qgt.workbench.runs import Run, open_run
 from qgt.workbench.training.gradients import warning
 
-_PLOTS = {"loss.png": "Loss by step.", "classes.png": "Precision, recall and confusion by class."}
 _COSTS = ("circuits", "gradient_circuits", "shots", "qubits", "two_qubit_gates", "depth")
 
 
@@ -23,15 +24,14 @@ def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
     """Return the title and the blocks of a run's report. No circuit leaves this machine."""
     manifest = read_manifest(folder)
     run = open_run(folder, {"backend": {"name": "native", "gradient": None}})
-    with reading(folder / "metrics.json") as path:
-        result = json.loads(path.read_bytes())
-        plots = [(folder / name, caption) for name, caption in _PLOTS.items()]
+    result = run.result
+    with reading(folder / METRICS):
         hardware, seconds = manifest["hardware"], result["cpu_seconds"]
         blocks: list[Block] = [
             Heading("Result"),
-            _scores(result),
+            score_table(result),
             *map(warning, result["warnings"]),
-            *(Picture(caption, png.read_bytes()) for png, caption in plots if png.exists()),
+            *(Picture(str(plot.get_label()), render(plot)) for plot in run.plots().values()),
             Heading("Model card"),
             _card(run, result),
             Heading("The bill"),
@@ -42,17 +42,8 @@ def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
     return f"{run.config.preset} on {Path(run.source).name}", blocks
 
 
-def _scores(result: Mapping[str, Any]) -> Table:
-    floor = "majority class" if "classes" in result else "unigram model"
-    named = {"this model": result["test"], floor: result["floor"], "Bayes limit": result["bayes"]}
-    rows = [[name, *map(score.get, result["test"])] for name, score in named.items() if score]
-    title = f"Test scores on {result['examples']['test']:,} examples, from one seed"
-    return Table(title, ["model", *result["test"]], rows)
-
-
 def _card(run: Run, result: Mapping[str, Any]) -> Table:
-    model, classes, bill = run.config.model, run.vocabulary.classes, result["bill"]
-    task = f"sorting inputs into {', '.join(classes)}" if classes else "predicting the next token"
+    model, bill = run.config.model, result["bill"]
     sizes = ", ".join(f"{count:,} {name}" for name, count in result["examples"].items())
     counts = " and ".join(f"{count:,} {kind}" for kind, count in result["parameters"].items())
     mode = ("with shots" if bill["shots"] else "exactly") + (
@@ -70,7 +61,7 @@ def _card(run: Run, result: Mapping[str, Any]) -> Table:
     ]
     rows: list[list[Cell]] = [
         ["Data source", f"{Path(run.source).name}: {sizes} examples"],
-        ["Intended use", f"Research on {task}. Not for decisions about people."],
+        ["Intended use", f"Research on {run.task.purpose}. Not for decisions about people."],
         ["Size", f"width {model.d_model}, heads {model.heads}, layers {model.layers}"],
         ["Parameters", counts],
         ["Components", ", ".join(f"{s} {getattr(model, s)['name']}" for s in COMPONENT_SLOTS)],
@@ -91,6 +82,7 @@ def _bill(bill: Mapping[str, Any]) -> Block:
 
 def _attention(run: Run) -> Block:
     try:
-        return head_maps(run) or "This model gives no attention map."
+        example = run.test_examples()[0].inputs[0]
+        return head_maps(run.task, run.model, example) or "This model gives no attention map."
     except DataError as error:
         return f"There is no attention map, because the data cannot be read. {error}"

@@ -9,7 +9,7 @@ from typing import Any
 from qgt.workbench.display.figures import Picture, error_bars
 from qgt.workbench.display.page import Block, Heading, provenance
 from qgt.workbench.display.tables import Cell, Table
-from qgt.workbench.reports.attention import model_maps
+from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.statistics import Estimate, difference, estimate, exponent
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.trials import Label

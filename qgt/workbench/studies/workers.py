@@ -15,8 +15,8 @@ from typing import Any
 from qgt.config import Config
 from qgt.errors import ConfigError, QgtError
 from qgt.registry import Entry, installed
+from qgt.workbench.evaluation.attention import first_layer
 from qgt.workbench.machine import hardware, versions
-from qgt.workbench.reports.attention import first_layer
 from qgt.workbench.runs import Run
 from qgt.workbench.studies.measures import Results, flatten, make_measure
 from qgt.workbench.studies.trials import Trial, contents, replace_texts
@@ -131,7 +131,8 @@ def _outcome(results: Results, pictured: bool) -> Outcome:
     runs = {name: value for name, value in results.items() if isinstance(value, Run)}
     outcome: Outcome = {"results": flatten({k: v for k, v in results.items() if k not in runs})}
     if runs and pictured:
-        outcome["attention"] = first_layer(next(iter(runs.values())))
+        run = next(iter(runs.values()))
+        outcome["attention"] = first_layer(run.task, run.model, run.test_examples()[0].inputs[0])
     return outcome
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import shlex
 import signal
 import threading
 import time
@@ -17,7 +16,7 @@ import safetensors.torch
 from torch import Tensor
 
 from qgt.errors import RunError
-from qgt.workbench.folders import CHECKPOINT, reading, write
+from qgt.workbench.folders import CHECKPOINT, reading, resume_command, write
 from qgt.workbench.monitor import Monitor
 
 _FORMAT = 1
@@ -89,12 +88,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         return checkpoint
 
 
-def resume_command(folder: Path) -> str:
-    """Return the command line that goes on with a run."""
-    return f"qgt train --resume --out {shlex.quote(str(folder))}"
-
-
-class Keeper:
+class Checkpointer:
     """Saves checkpoints at intervals and, inside its `with` block, before Ctrl-C or SIGTERM act.
 
     Args:

@@ -36,7 +36,7 @@ def parameter_groups(model: nn.Module) -> dict[str, list[nn.Parameter]]:
     return groups
 
 
-class Gauge:
+class GradientMonitor:
     """Watches the gradients of the first 8 steps in every `interval`.
 
     Attributes:

@@ -15,10 +15,12 @@ from qgt.config import TrainConfig
 from qgt.dataset import Splits
 from qgt.execution import Bill
 from qgt.model import quantum_parameters
-from qgt.workbench.evaluation.scoring import DivergenceError, finite, predict, score
+from qgt.task import Task
+from qgt.workbench.display.text import metric_text
+from qgt.workbench.evaluation.scoring import DivergenceError, finite, score
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.training.checkpoints import Checkpoint, Keeper
-from qgt.workbench.training.gradients import Gauge, Reading, diagnose, warning
+from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer
+from qgt.workbench.training.gradients import GradientMonitor, Reading, diagnose, warning
 
 _REPLAN_STEPS = 100
 _READINGS_TO_WARN = 5
@@ -68,21 +70,22 @@ def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Adam:
 
 
 def fit(
+    task: Task,
     model: nn.Module,
     splits: Splits,
     config: TrainConfig,
     monitor: Monitor = SILENT,
     *,
-    keeper: Keeper | None = None,
+    checkpointer: Checkpointer | None = None,
     plan: ShotPlan | None = None,
 ) -> History:
     """Train a model, and leave in it the weights that had the lowest validation loss.
 
-    With a `keeper`, training goes on from its last checkpoint and hands it new ones.
+    With a `checkpointer`, training goes on from its last checkpoint and hands it new ones.
     """
-    loop = _Loop(model, splits, config, monitor, keeper, plan)
-    if keeper and keeper.last:
-        loop.restore(keeper.last)
+    loop = _Loop(task, model, splits, config, monitor, checkpointer, plan)
+    if checkpointer and checkpointer.last:
+        loop.restore(checkpointer.last)
     return loop.run()
 
 
@@ -91,17 +94,18 @@ class _Loop:
 
     def __init__(
         self,
+        task: Task,
         model: nn.Module,
         splits: Splits,
         config: TrainConfig,
         monitor: Monitor,
-        keeper: Keeper | None,
+        checkpointer: Checkpointer | None,
         plan: ShotPlan | None,
     ) -> None:
-        self.model, self.splits, self.config = model, splits, config
-        self.monitor, self.keeper, self.plan = monitor, keeper, plan
+        self.task, self.model, self.splits, self.config = task, model, splits, config
+        self.monitor, self.checkpointer, self.plan = monitor, checkpointer, plan
         self.optimizer, self.history = make_optimizer(model, config), History()
-        self.gauge = Gauge(model, config.gradient_interval)
+        self.gradients = GradientMonitor(model, config.gradient_interval)
         self.device = next(model.parameters()).device
         self.best: dict[str, Tensor] = {}
         self.losses: list[float] = []
@@ -110,28 +114,28 @@ class _Loop:
         self.order = 0, torch.empty(0)
 
     def run(self) -> History:
-        history, keeper = self.history, self.keeper
+        history, checkpointer = self.history, self.checkpointer
         self.model.train()
         while True:
             if history.steps % self.per_epoch == 0 and not self._is_validated():
-                if keeper:
-                    keeper.stand_by(self.snapshot())
+                if checkpointer:
+                    checkpointer.stand_by(self.snapshot())
                 self._validate()
             if limit := self._limit():
                 break
-            if keeper:
-                keeper.step(self._step, self.snapshot)
+            if checkpointer:
+                checkpointer.step(self._step, self.snapshot)
             else:
                 self._step()
 
-        if keeper:  # Before the closing work, which a longer run would not do here.
-            keeper.stand_by(self.snapshot())
+        if checkpointer:  # Before the closing work, which a longer run would not do here.
+            checkpointer.stand_by(self.snapshot())
         if not self._is_validated():
             self._validate()
-        if keeper:
-            keeper.finish()
-        if self.gauge.sums:
-            history.gradients.append(self.gauge.close(history.steps))
+        if checkpointer:
+            checkpointer.finish()
+        if self.gradients.sums:
+            history.gradients.append(self.gradients.close(history.steps))
         self._warn()
         history.stopped_by = limit
         self.model.load_state_dict(self.best)
@@ -152,12 +156,17 @@ class _Loop:
             module = torch.get_device_module(self.device)
             random[self.device.type] = module.get_rng_state(self.device)
         facts = {
-            "run": self.keeper.describe() if self.keeper else None,
+            "run": self.checkpointer.describe() if self.checkpointer else None,
             "history": attrs.asdict(self.history, recurse=False),
             "losses": self.losses,
             "shots": self.plan.shots if self.plan else {},
         }
-        groups = {"model": weights, "best": self.best, "random": random, "gauge": self.gauge.sums}
+        groups = {
+            "model": weights,
+            "best": self.best,
+            "random": random,
+            "gauge": self.gradients.sums,
+        }
         groups["adam"] = {f"{i}/{key}": v for i, state in moments for key, v in state.items()}
         return Checkpoint.of(facts, groups)
 
@@ -165,7 +174,7 @@ class _Loop:
         facts, random = checkpoint.facts, checkpoint.group("random")
         self.history, self.losses = History(**facts["history"]), facts["losses"]
         self.model.load_state_dict(checkpoint.group("model"))
-        self.best, self.gauge.sums = checkpoint.group("best"), checkpoint.group("gauge")
+        self.best, self.gradients.sums = checkpoint.group("best"), checkpoint.group("gauge")
         moments: dict[int, dict[str, Tensor]] = {}
         for name, value in checkpoint.group("adam").items():
             index, key = name.split("/")
@@ -186,10 +195,15 @@ class _Loop:
         if self.plan and history.steps and history.steps % _REPLAN_STEPS == 0:
             self.plan.renew()
         rows = self.order[1][place * size : (place + 1) * size]
-        loss = self._watched(rows) if self.gauge.watches(history.steps + 1) else self._descent(rows)
+        loss = (
+            self._watched(rows)
+            if self.gradients.watches(history.steps + 1)
+            else self._descent(rows)
+        )
         self.optimizer.step()
         history.steps += 1
         self.losses.append(loss)
+        self.monitor.record_metrics(history.steps, {"train.loss": loss})
         if len(self.losses) >= min(50, self.total / 100):
             self._log_losses()
         steps = min(self.per_epoch, self.total - done * self.per_epoch)
@@ -197,21 +211,23 @@ class _Loop:
 
     def _descent(self, rows: Tensor) -> float:
         """Put a batch's gradient into the parameters, and return its loss."""
-        loss = nn.functional.cross_entropy(*predict(self.model, self.splits.train, rows))
+        train = self.splits.train
+        outputs = self.model(train.inputs[rows].to(self.device))
+        loss = self.task.loss(outputs, train.targets[rows].to(self.device))
         value = finite(loss)
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
         return value
 
     def _watched(self, rows: Tensor) -> float:
-        """As `_descent`, for the gauge too. With shots, a window's last batch runs twice."""
-        step, gauge = self.history.steps + 1, self.gauge
+        """As `_descent`, with statistics. With shots, a window's last batch runs twice."""
+        step, gradients = self.history.steps + 1, self.gradients
         with Bill() as bill:
             loss = self._descent(rows)
-        gauge.add(gradient := gauge.gradient())
-        if gauge.closes(step):
+        gradients.add(gradient := gradients.gradient())
+        if gradients.closes(step):
             twins = (gradient, self._again(rows)) if bill.shots else None
-            self.history.gradients.append(gauge.close(step, twins))
+            self.history.gradients.append(gradients.close(step, twins))
             if len(self.history.gradients) >= _READINGS_TO_WARN:
                 self._warn()
         return loss
@@ -221,7 +237,7 @@ class _Loop:
         kept = [(p, p.grad) for p in self.model.parameters()]
         with torch.random.fork_rng(devices=[]):
             self._descent(rows)
-        gradient = self.gauge.gradient()
+        gradient = self.gradients.gradient()
         for parameter, grad in kept:
             parameter.grad = grad
         return gradient
@@ -249,15 +265,16 @@ class _Loop:
     def _validate(self) -> None:
         history, monitor = self.history, self.monitor
         self._log_losses()
-        valid = score(self.model, self.splits.valid, lambda *a: monitor.progress("Validating", *a))
+        valid = score(self.task, self.model, self.splits.valid, monitor, "Validating")
         self.model.train()
         if all(valid.loss < loss for _, loss in history.valid):
             history.best_step, self.best = history.steps, copy.deepcopy(self.model.state_dict())
         history.valid.append((history.steps, valid.loss))
-        monitor.note(
-            f"Epoch {math.ceil(history.steps / self.per_epoch)}, step {history.steps:,}: "
-            f"validation loss {valid.loss:.4f}, accuracy {valid.accuracy:.2%}"
-        )
+        metrics = self.task.metrics(valid)
+        monitor.record_metrics(history.steps, {f"valid.{k}": v for k, v in metrics.items()})
+        shown = ", ".join(f"{k} {metric_text(k, v)}" for k, v in [*metrics.items()][:2])
+        epoch = math.ceil(history.steps / self.per_epoch)
+        monitor.note(f"Epoch {epoch}, step {history.steps:,}: validation {shown}")
 
     def _limit(self) -> str | None:
         """Return the key of `train` whose limit is reached, if any."""

@@ -18,12 +18,12 @@ from qgt.errors import RunError
 from qgt.execution import Bill
 from qgt.execution.bill import Account
 from qgt.model import resolve_choice
-from qgt.registry import COMPONENT_SLOTS, installed
+from qgt.registry import installed
 from qgt.workbench.data import fingerprint
-from qgt.workbench.folders import CHECKPOINT, MANIFEST, reading
+from qgt.workbench.folders import CHECKPOINT, MANIFEST
 from qgt.workbench.machine import versions
 from qgt.workbench.monitor import Monitor
-from qgt.workbench.runs import plugins, read_manifest, require_plugins, saved_config
+from qgt.workbench.run_files import plugins, read_manifest, require_plugins, saved_config
 from qgt.workbench.training.checkpoints import Checkpoint, read_checkpoint
 
 _FIXED_IN_TRAIN = {"train.seed", "train.batch_size", "train.gradient_interval"}
@@ -52,27 +52,23 @@ def resumed_config(folder: Path, source: str | None, overrides: Mapping[str, Any
     return saved.updated(layer, overrides)
 
 
-def finished_result(
-    folder: Path, config: Config, checkpoint: Checkpoint | None
-) -> dict[str, Any] | None:
-    """Return the result in a folder, if its run has ended under this very config."""
+def has_finished(folder: Path, config: Config, checkpoint: Checkpoint | None) -> bool:
+    """Tell whether the run in a folder has ended under this very config."""
     if not (folder / MANIFEST).exists():
-        return None
+        return False
     if checkpoint and checkpoint.digest != read_manifest(folder)["checkpoint"]:
-        return None
-    if next(_differences(saved_config(read_toml(folder / "config.toml")), config), None):
-        if checkpoint:
-            return None
+        return False
+    same = not any(_differences(saved_config(read_toml(folder / "config.toml")), config))
+    if not same and not checkpoint:
         raise RunError(
             f"{folder} has no {CHECKPOINT}, so its run cannot go on with other settings. "
             "Give another --out, or --overwrite in place of --resume."
         )
-    with reading(folder / "metrics.json") as path:
-        return dict(json.loads(path.read_bytes()))
+    return same
 
 
 @attrs.define
-class Ledger:
+class RunRecord:
     """The facts about a run that outlive a process, beside the state of the loop.
 
     Attributes:
@@ -100,16 +96,16 @@ class Ledger:
     @classmethod
     def open(
         cls, config: Config, splits: Splits, checkpoint: Checkpoint | None, monitor: Monitor
-    ) -> "Ledger":
-        """Start a ledger, or take up the checkpoint's if it is of the same model and data."""
-        ledger = cls(config, [fingerprint(s) for s in (splits.train, splits.valid, splits.test)])
+    ) -> "RunRecord":
+        """Start a record, or take up the checkpoint's if it is of the same model and data."""
+        record = cls(config, [fingerprint(s) for s in (splits.train, splits.valid, splits.test)])
         if checkpoint:
             facts = checkpoint.facts
-            ledger._take_up(facts["run"], facts["history"]["steps"], monitor)
-        return ledger
+            record._take_up(facts["run"], facts["history"]["steps"], monitor)
+        return record
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the ledger as plain data."""
+        """Return the record as plain data."""
         sets = {k: sorted(v) for k, v in vars(self.bill).items() if isinstance(v, set)}
         return {
             "config": without_budget(self.config.as_dict()),
@@ -166,8 +162,8 @@ def _may_change(key: str, config: Config) -> bool:
 
 
 def _differences(old: Config, new: Config) -> Iterator[tuple[str, Any, Any]]:
-    slots = {slot: resolve_choice(slot, getattr(old.model, slot)) for slot in COMPONENT_SLOTS}
-    old = old.updated({"model": slots})  # With any option that a component has gained since.
+    # The old config gets any option that a component has gained since.
+    old = attrs.evolve(old, model=old.model.with_choices(resolve_choice))
     tables = json.loads(json.dumps([without_budget(c.as_dict()) for c in (old, new)]))
     before, after = (dict(_flat(table)) for table in tables)
     for key in before | after:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from qgt.model import Combiner
-from qgt.workbench.data import load_splits
+from qgt.model import Combiner, Transformer
+from qgt.task import Task
 from qgt.workbench.display.figures import Picture, heat_maps
-from qgt.workbench.runs import Run
 
 Map = dict[str, Any]
 """`tokens`, and `weights` as a list for each query of a number for each key."""
@@ -18,20 +18,22 @@ _MOST_TOKENS, _MOST_MAPS = 32, 16
 
 
 @torch.no_grad()
-def attention(run: Run) -> tuple[list[str], dict[str, np.ndarray]]:
-    """Return the start of the first test example, and each layer's (heads, queries, keys) on it.
+def attention(
+    task: Task, model: Transformer, example: Tensor
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    """Return the tokens at the start of an example, and each layer's (heads, queries, keys) on it.
 
     A model whose mixers are not attention has no such layer.
     """
-    combiners = [module for module in run.model.modules() if isinstance(module, Combiner)]
+    combiners = [module for module in model.modules() if isinstance(module, Combiner)]
     if not combiners:
         return [], {}
-    example = load_splits(run.config, run.vocabulary).test.inputs[0, :_MOST_TOKENS]
+    example = example[:_MOST_TOKENS]
     if example.is_floating_point():
         tokens = [str(place + 1) for place in range(len(example))]
     else:
-        example = example[[token != run.vocabulary.padding_id for token in example.tolist()]]
-        tokens = [repr(run.vocabulary.tokens[token])[1:-1] for token in example.tolist()]
+        example = example[[token != task.vocabulary.padding_id for token in example.tolist()]]
+        tokens = [repr(task.vocabulary.tokens[token])[1:-1] for token in example.tolist()]
     layers: dict[str, np.ndarray] = {}
 
     def record(combiner: Any, arguments: Any) -> None:
@@ -41,16 +43,17 @@ def attention(run: Run) -> tuple[list[str], dict[str, np.ndarray]]:
 
     hooks = [combiner.register_forward_pre_hook(record) for combiner in combiners]
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(run.config.train.seed)
-        run.model(example[None].to(next(run.model.parameters()).device))
+        torch.manual_seed(task.config.train.seed)
+        model(example[None].to(next(model.parameters()).device))
     for hook in hooks:
         hook.remove()
+    tokens = ["<class>"] * (model.class_token is not None) + tokens
     return tokens, layers
 
 
-def head_maps(run: Run) -> Picture | None:
+def head_maps(task: Task, model: Transformer, example: Tensor) -> Picture | None:
     """Draw each head of each layer, as far as a page has room."""
-    tokens, layers = attention(run)
+    tokens, layers = attention(task, model, example)
     maps = [
         (f"{layer}, head {number}", tokens, weights)
         for layer, heads in layers.items()
@@ -62,9 +65,9 @@ def head_maps(run: Run) -> Picture | None:
     return heat_maps(maps[:_MOST_MAPS], caption) if maps else None
 
 
-def first_layer(run: Run) -> Map | None:
+def first_layer(task: Task, model: Transformer, example: Tensor) -> Map | None:
     """Return what a study stores: the mean of the first layer's heads."""
-    tokens, layers = attention(run)
+    tokens, layers = attention(task, model, example)
     if not layers:
         return None
     return {"tokens": tokens, "weights": next(iter(layers.values())).mean(0).round(3).tolist()}

@@ -1,20 +1,23 @@
 """Sampling text from a trained language model, and judging it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
+from qgt.config import Config
 from qgt.dataset import IGNORED, Examples, Vocabulary
 from qgt.errors import ConfigError, DataError
 from qgt.model import Transformer
 from qgt.options import within
-from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench import load_splits
 
-REFERENCE_TOKENS = 24
+Progress = Callable[[str, int, int], None]
 
+_REFERENCE_TOKENS = 24
 _PASSAGES = 200
 _COPIED_RUN = {"char": 20, "word": 5, "bpe": 8}
 
@@ -38,35 +41,58 @@ class Sampling:
         return weights.new_zeros(logits.shape).scatter(-1, places, weights)
 
 
-def generate(
-    model: Transformer,
-    vocabulary: Vocabulary,
-    prompt: str,
-    sampling: Sampling,
-    monitor: Monitor = SILENT,
-) -> list[int]:
-    """Return the ids that continue a prompt. None is "<unk>" or "<pad>".
+@attrs.frozen
+class Request(Sampling):
+    """What to generate: a prompt to continue, and whether to judge the result."""
 
-    An empty prompt starts as after a line break, or else after the vocabulary's first token.
+    prompt: str = ""
+    copied: bool = False
+    bleu: bool = False
+
+
+def write(
+    model: Transformer, config: Config, vocabulary: Vocabulary, request: Request, progress: Progress
+) -> dict[str, Any]:
+    """Return the prompt with its continuation as "text", and "copied" and "bleu" if asked.
+
+    No token is "<unk>" or "<pad>". An empty prompt starts as after a line break, or else after
+    the vocabulary's first token.
     """
-    if vocabulary.classes:
-        raise ConfigError("This run classifies, and cannot write text. Use qgt predict.")
-    ids: list[int] = vocabulary.encode(prompt).tolist()
-    if vocabulary.unknown_id in ids:
-        count = sum(index == vocabulary.unknown_id for index in ids)
-        monitor.note(f"The model reads {count} of the prompt's {len(ids)} tokens as <unk>.")
-    prompts = torch.tensor([ids or [vocabulary.ids.get("\n", 0)]])
-    drawn: list[int] = _extend(model, vocabulary, prompts, sampling, monitor)[0].tolist()
-    return drawn
+    train = load_splits(config, vocabulary).train if request.copied or request.bleu else None
+    if train is not None:
+        _require_text(train, config.data.source)
+    start: list[int] = vocabulary.encode(request.prompt).tolist()
+    notes = []
+    if count := sum(index == vocabulary.unknown_id for index in start):
+        notes.append(f"The model reads {count} of the prompt's {len(start)} tokens as <unk>.")
+    prompts = torch.tensor([start or [vocabulary.ids.get("\n", 0)]])
+    ids = _extend(model, vocabulary, prompts, request, progress)[0].tolist()
+    result: dict[str, Any] = {"text": _join(vocabulary, request.prompt, ids)}
+    if train is not None and request.copied:
+        found = result["copied"] = copying(ids, train, vocabulary)
+        notes.append(
+            f"Copied from the training text: {found['share']:.1%} of the tokens, in runs of "
+            f"{found['run']} or more, and {found['copied_lines']} of {found['lines']} whole lines. "
+            f"The longest run has {found['longest']} tokens: {found['longest_text']!r}."
+        )
+    if request.bleu:
+        longer = config.updated({"model": {"context": model.context // 2 + 1 + _REFERENCE_TOKENS}})
+        passages = load_splits(longer, vocabulary)
+        found = result["bleu"] = bleu(model, passages.vocabulary, passages.test, request, progress)
+        notes.append(
+            f"BLEU over {vocabulary.tokenizer} tokens, on {found['passages']} test passages: "
+            f"{found['score']:.2f}. A unigram model scores {found['floor']:.2f}."
+        )
+    return result | {"notes": notes}
 
 
-def join(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
+def _join(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
     """Return a prompt with the text of the ids that continue it."""
     last = vocabulary.encode(prompt)[-1:].tolist() if prompt[-1:].strip() else []
     return prompt + vocabulary.decode(last + ids).removeprefix(vocabulary.decode(last))
 
 
-def require_text(train: Examples, source: str) -> None:
+def _require_text(train: Examples, source: str) -> None:
     """Refuse a task that asks only for an answer at the end, and so has no text to compare with."""
     if (train.targets[:, 0] == IGNORED).all():
         raise DataError(
@@ -80,7 +106,7 @@ def bleu(
     vocabulary: Vocabulary,
     passages: Examples,
     sampling: Sampling,
-    monitor: Monitor = SILENT,
+    progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
     """Continue held-out passages after half a context, and compare with how they really go on.
 
@@ -96,9 +122,9 @@ def bleu(
     if not len(usable) or passages.targets.shape[1] <= cut or not vocabulary.counts:
         raise DataError("The test split has no passage to continue. Leave out --bleu.")
     rows = usable[:: math.ceil(len(usable) / _PASSAGES)]
-    truth = passages.targets[rows, cut - 1 : cut - 1 + REFERENCE_TOKENS]
+    truth = passages.targets[rows, cut - 1 : cut - 1 + _REFERENCE_TOKENS]
     sampling = attrs.evolve(sampling, length=truth.shape[1])
-    written = _extend(model, vocabulary, passages.inputs[rows, :cut], sampling, monitor)
+    written = _extend(model, vocabulary, passages.inputs[rows, :cut], sampling, progress)
     chances = _allowed(torch.tensor(vocabulary.counts).double().log(), vocabulary).softmax(0)
     source = torch.Generator().manual_seed(sampling.seed)
     guessed = chances.multinomial(truth.numel(), True, generator=source).reshape(truth.shape)
@@ -144,7 +170,7 @@ def copying(ids: list[int], train: Examples, vocabulary: Vocabulary) -> dict[str
 
 
 def _extend(
-    model: Transformer, vocabulary: Vocabulary, ids: Tensor, sampling: Sampling, monitor: Monitor
+    model: Transformer, vocabulary: Vocabulary, ids: Tensor, sampling: Sampling, progress: Progress
 ) -> Tensor:
     device = next(model.parameters()).device
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -153,7 +179,7 @@ def _extend(
             logits = model(ids[:, -model.context :].to(device))[:, -1].cpu()
             chances = sampling.probabilities(_allowed(logits, vocabulary))
             ids = torch.cat([ids, chances.multinomial(1)], 1)
-            monitor.progress("Generating", done, sampling.length)
+            progress("Generating", done, sampling.length)
     return ids[:, -sampling.length :]
 
 

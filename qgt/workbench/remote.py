@@ -10,11 +10,11 @@ from qgt.execution.backend import make_backend
 from qgt.execution.bill import Bill, Charge
 from qgt.execution.budget import refusal, shots_left
 from qgt.model import Transformer
+from qgt.task import Task
 from qgt.workbench.building import build_model
 from qgt.workbench.monitor import Monitor
-from qgt.workbench.runs import Run
 
-_ENOUGH_CIRCUITS = 10**6  # A rehearsal that is over budget stops here.
+_ENOUGH_CIRCUITS = 10**6  # An estimate that is over budget stops here.
 
 
 class _OverBudgetError(Exception):
@@ -32,24 +32,26 @@ class _CappedBill(Bill):
             raise _OverBudgetError
 
 
-def rehearse(run: Run, work: Callable[[Transformer], object], monitor: Monitor) -> None:
-    """If the run's device is remote, first do `work` on the native simulator to find its bill.
+def estimate_remote_cost(
+    task: Task, model: Transformer, work: Callable[[Transformer], object], monitor: Monitor
+) -> None:
+    """If the model's device is remote, first do `work` on the native simulator to find its bill.
 
     Raises:
         LimitError: If the budget does not cover that bill. The device has not been contacted.
     """
-    settings = run.config.backend
+    settings = task.config.backend
     _, backend = make_backend({"name": settings.name, **settings.options})
     if (device := backend.capabilities.remote) is None:
         return
-    native = attrs.evolve(run.config, backend=attrs.evolve(settings, name="native", options={}))
+    native = attrs.evolve(task.config, backend=attrs.evolve(settings, name="native", options={}))
     left, amount = shots_left(backend), "about"
     with torch.random.fork_rng(devices=[]):
-        model = build_model(native, run.vocabulary).train(run.model.training)
-        model.load_state_dict(run.model.state_dict())
+        copy = build_model(native, task.vocabulary).train(model.training)
+        copy.load_state_dict(model.state_dict())
         try:
             with _CappedBill(left) as bill:
-                work(model)
+                work(copy)
         except _OverBudgetError:
             amount = "more than"
         except LimitError as error:  # The budget is still enforced, batch by batch.

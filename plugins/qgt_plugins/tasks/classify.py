@@ -1,0 +1,175 @@
+"""The task `classify`: one class for each row."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from qgt.config import Config
+from qgt.dataset import IGNORED, Examples, Splits, Vocabulary
+from qgt.errors import DataError, listing
+from qgt.reader import Rows, fold
+from qgt.task import Answers, Metric, Predictor, Scored
+from qgt.workbench import RowTask, confusion, macro_f1
+from qgt_plugins.tasks.choices import frequencies, ranked
+from qgt_plugins.tasks.curves import auc, precision_recall
+from qgt_plugins.tasks.linear import logistic_regression
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PENALTIES = (1.0, 0.25)
+
+
+class Classify(RowTask):
+    """A classifier of texts, features, token ids or images, judged by its accuracy."""
+
+    target = "labels"
+    loss_name = "cross-entropy (nats)"
+    floor_name = "majority class"
+
+    @classmethod
+    def review(cls, rows: Rows, config: Config) -> list[str]:
+        """List the classes, and refuse labels that cannot be classes."""
+        groups = _spellings(labels := _labels(rows))
+        names = [next(iter(group)) for group in groups]
+        sizes = listing((f"{next(iter(group))!r} ({group.total():,})" for group in groups), 20)
+        if len(groups) < 2 or len(groups) > max(10, len(labels) / 2):
+            raise DataError(
+                f"The labels of the training rows are {sizes}. Classifying needs two or more "
+                "classes, with several rows each. Set data.label to another column, or "
+                "data.task=regress to predict numbers."
+            )
+        notes = [f"{len(groups):,} classes: {sizes}."]
+        if merged := [" = ".join(map(repr, group)) for group in groups if len(group) > 1]:
+            notes.append(f"Spellings read as one class: {listing(merged)}.")
+        if rare := [repr(name) for name, g in zip(names, groups, strict=True) if g.total() < 3]:
+            notes.append(f"Classes of one or two rows, which may be misspelt: {listing(rare)}.")
+        return notes
+
+    @classmethod
+    def fit(cls, rows: Rows, config: Config) -> Vocabulary:
+        """Add the classes in order, each in its commonest spelling."""
+        classes = tuple(next(iter(group)) for group in _spellings(_labels(rows)))
+        return attrs.evolve(super().fit(rows, config), classes=classes)
+
+    @property
+    def outputs(self) -> int:
+        """The model gives a logit for each class."""
+        return len(self.vocabulary.classes)
+
+    @property
+    def metric(self) -> Metric:
+        """Classifiers are compared by their accuracy."""
+        return Metric("accuracy", higher_is_better=True)
+
+    @property
+    def purpose(self) -> str:
+        """What the model does."""
+        return f"sorting inputs into {', '.join(self.vocabulary.classes)}"
+
+    def targets(self, rows: Rows) -> Tensor:
+        """Return the number of each row's class."""
+        labels, names = _labels(rows), self.vocabulary.classes
+        classes = {fold(name): index for index, name in enumerate(names)}
+        places = {label: classes.get(fold(label), IGNORED) for label in dict.fromkeys(labels)}
+        if strange := [repr(label) for label, place in places.items() if place == IGNORED]:
+            raise DataError(
+                f"No training row has the label {listing(strange)}. Use one of the classes: "
+                f"{listing(map(repr, names), 20)}."
+            )
+        return torch.tensor([places[label] for label in labels])
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the mean cross-entropy."""
+        return nn.functional.cross_entropy(outputs, targets)
+
+    def score(self, outputs: Tensor, targets: Tensor) -> Scored:
+        """Score 1 for each right answer, and keep the probabilities."""
+        return Scored(
+            losses=nn.functional.cross_entropy(outputs, targets, reduction="none"),
+            scores=(outputs.argmax(-1) == targets).double(),
+            answers=outputs.double().softmax(-1),
+            targets=targets,
+        )
+
+    def metrics(self, scored: Scored) -> dict[str, float]:
+        """Return loss, accuracy, macro F1 and, unless all examples are of one class, the AUC."""
+        f1 = macro_f1(confusion(scored.targets, scored.answers))
+        area = auc(scored.targets, scored.answers)
+        return super().metrics(scored) | {"macro_f1": f1} | ({} if area is None else {"auc": area})
+
+    def details(self, scored: Scored) -> dict[str, Any]:
+        """Return the confusion matrix, and each class's precision-recall curve."""
+        return {
+            "confusion": confusion(scored.targets, scored.answers).tolist(),
+            "classes": [
+                {"name": name, **precision_recall(scored.targets == at, scored.answers[:, at])}
+                for at, name in enumerate(self.vocabulary.classes)
+            ],
+        }
+
+    def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
+        """Draw the curves and the confusion matrix."""
+        from qgt_plugins.tasks.plots import class_plot
+
+        return {"classes": class_plot(result["classes"], result["confusion"])}
+
+    def count(self, train: Examples) -> tuple[int, ...]:
+        """Return the number of training examples of each class."""
+        return tuple(train.targets.bincount(minlength=self.outputs).tolist())
+
+    def floor(self) -> Predictor | None:
+        """Return the model that answers with the classes' frequencies."""
+        if not self.vocabulary.counts:
+            return None
+        return lambda inputs: frequencies(self.vocabulary).expand(len(inputs), -1)
+
+    def baselines(self, splits: Splits) -> dict[str, Predictor]:
+        """Fit logistic regression on word counts or features, at the better of two penalties."""
+        valid = splits.valid
+        models = [logistic_regression(splits, penalty) for penalty in _PENALTIES]
+        best = min(models, key=lambda model: self.score(model(valid.inputs), valid.targets).loss)
+        return {"linear" if valid.inputs.is_floating_point() else "bag-of-words": best}
+
+    def predict(self, model: Predictor, rows: Rows) -> Answers:
+        """Give each row's likeliest class, and the probabilities of all."""
+        inputs, notes = self.encode(rows)
+        logits, classes = model(inputs), self.vocabulary.classes
+        answers = ranked(logits, classes, len(classes), str)
+        labels = np.array(classes, object) if self.vocabulary.text_labels else _typed(classes)
+        places = [classes.index(label) for label in answers.values]
+        return attrs.evolve(answers, values=labels[places], notes=notes)
+
+
+def _labels(rows: Rows) -> Sequence[str]:
+    if rows.labels is None:
+        raise DataError(f"These {rows.kind} have no labels. Give labelled data.")
+    return rows.labels
+
+
+def _spellings(labels: Sequence[str]) -> list[Counter[str]]:
+    """Count the spellings of each class, the commonest first. The classes are in order."""
+    spellings: dict[str, Counter[str]] = {}
+    for label, count in Counter(labels).most_common():
+        spellings.setdefault(fold(label), Counter())[label] = count
+    numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings)
+    return [spellings[key] for key in sorted(spellings, key=float if numeric else str)]
+
+
+def _typed(classes: Sequence[str]) -> NDArray[Any]:
+    """Return the classes as booleans or numbers if all are written as such, else as texts."""
+    if set(classes) <= {"False", "True"}:
+        return np.array(classes) == "True"
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            if all(str(kind(name)) == name for name in classes):
+                return np.array([*map(kind, classes)])
+    return np.array(classes, object)

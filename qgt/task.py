@@ -1,0 +1,225 @@
+"""The interface of a task: what a model learns from some rows, and how its answers are judged."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qgt.config import Config
+from qgt.dataset import Examples, Splits, Vocabulary
+from qgt.errors import ConfigError
+from qgt.model import Transformer
+from qgt.reader import Rows, Target
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["Answers", "Metric", "Predictor", "Scored", "Task"]
+
+Predictor = Callable[[Tensor], Tensor]
+"""A function from a batch of inputs to a model's outputs. A baseline is one, as a model is."""
+
+
+@attrs.frozen
+class Metric:
+    """The figure by which two models of one task are compared.
+
+    Attributes:
+        name: Its key among the task's metrics.
+        higher_is_better: Whether the model with the higher figure wins.
+        root: Whether it is the square root of the mean of `Scored.scores`, as an RMSE is.
+            Otherwise it is that mean.
+    """
+
+    name: str = "loss"
+    higher_is_better: bool = False
+    root: bool = False
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Scored:
+    """How a model did on some examples. Each tensor has one row for each example.
+
+    Attributes:
+        losses: Each example's loss, (examples,).
+        scores: Each example's term of the task's `metric`, (examples,). By default its loss.
+        weights: How much each example counts in a mean, (examples,). By default 1.
+        answers: What the task keeps of the outputs, such as class probabilities.
+        targets: The true answers.
+    """
+
+    losses: Tensor
+    answers: Tensor
+    targets: Tensor
+    scores: Tensor = attrs.Factory(lambda self: self.losses, takes_self=True)
+    weights: Tensor = attrs.Factory(lambda self: torch.ones(len(self.losses)), takes_self=True)
+
+    @classmethod
+    def join(cls, parts: Sequence["Scored"]) -> "Scored":
+        """Return the examples of several batches as one."""
+        names = attrs.fields_dict(cls)
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    @property
+    def loss(self) -> float:
+        """The mean loss."""
+        return self.mean(self.losses)
+
+    def mean(self, values: Tensor) -> float:
+        """Return the mean of one value for each example, weighted by `weights`."""
+        weights = self.weights.double()
+        return float(values.double() @ weights / weights.sum())
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Answers:
+    """A model's answers to new inputs, in the user's terms.
+
+    Attributes:
+        values: What `Run.predict` returns: labels, or numbers in the target's units.
+        records: For each input, the JSON data that `qgt predict --json` writes.
+        columns: The table that `qgt predict` shows: under each heading, a text for each input.
+        probabilities: What `Run.predict_proba` returns, if the task has probabilities.
+        notes: What the user should know about the inputs, a sentence each.
+    """
+
+    values: NDArray[Any]
+    records: Sequence[Mapping[str, Any]]
+    columns: Mapping[str, Sequence[str]]
+    probabilities: NDArray[Any] | None = None
+    notes: Sequence[str] = ()
+
+
+class Task(abc.ABC):
+    """A plugin of the kind `task`, which `data.task` chooses.
+
+    The class turns rows into splits. An instance belongs to one config and one fitted vocabulary.
+    Most tasks subclass `qgt.workbench.RowTask`, which encodes texts, features and images for them.
+
+    Attributes:
+        target: What a reader gives beside the inputs: "labels", "numbers", "series" or "none".
+        loss_name: What the loss is, for the axis of a plot.
+        floor_name: The name of the trivial model that `floor` returns.
+        reports_baselines: Whether every run is scored beside `baselines`. Otherwise only
+            `qgt compare` fits them.
+        generates: Whether the task has `generate`.
+        config: The config, with its context and data defaults written out.
+        vocabulary: All that was fitted to the training rows. A run stores it.
+    """
+
+    target: ClassVar[Target]
+    loss_name: ClassVar[str] = "loss"
+    floor_name: ClassVar[str] = "floor"
+    reports_baselines: ClassVar[bool] = False
+    generates: ClassVar[bool] = False
+
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        self.config, self.vocabulary = config, vocabulary
+
+    @classmethod
+    @abc.abstractmethod
+    def settle(cls, config: Config, rows: Rows) -> Config:
+        """Return the config with `model.context` and the data's defaults fitted to some rows."""
+
+    @classmethod
+    @abc.abstractmethod
+    def splits(
+        cls, parts: Mapping[str, Rows], config: Config, vocabulary: Vocabulary | None
+    ) -> Splits:
+        """Return the examples of training, validation and test.
+
+        Args:
+            parts: The rows of "train", and of "valid" and "test" if the user gave them apart.
+            config: A settled config.
+            vocabulary: That of a trained run. If it is None, one is fitted to the training rows.
+        """
+
+    @abc.abstractmethod
+    def encode(self, rows: Rows) -> tuple[Tensor, list[str]]:
+        """Return the model's inputs for some rows, and notes on what was cut off or is unknown."""
+
+    @abc.abstractmethod
+    def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
+        """Return the inputs and the targets of some rows, and notes on them."""
+
+    @abc.abstractmethod
+    def build(self, **settings: Any) -> Transformer:
+        """Return a model with this task's head. `settings` are arguments of `Transformer`."""
+
+    @abc.abstractmethod
+    def score(self, outputs: Tensor, targets: Tensor) -> Scored:
+        """Return each example's loss and answer, given the model's outputs for a batch."""
+
+    @abc.abstractmethod
+    def predict(self, model: Predictor, rows: Rows) -> Answers:
+        """Return the model's answers to rows that have no targets."""
+
+    @property
+    def metric(self) -> Metric:
+        """The figure by which models are compared. By default it is the loss."""
+        return Metric()
+
+    @property
+    def block(self) -> int:
+        """How many neighbouring test examples depend on each other, as a series' windows do."""
+        return 1
+
+    @property
+    def purpose(self) -> str:
+        """What the model does, for its model card: "Research on ..."."""
+        return f"the task {self.config.data.task}"
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the number that training lowers. By default it is the batch's mean loss."""
+        scored = self.score(outputs, targets)
+        weights = scored.weights.to(scored.losses)
+        return scored.losses @ weights / weights.sum()
+
+    def metrics(self, scored: Scored) -> dict[str, float]:
+        """Return the figures of a split by name, "loss" first."""
+        figure = scored.mean(scored.scores) ** (0.5 if self.metric.root else 1)
+        return {"loss": scored.loss, self.metric.name: figure}
+
+    def details(self, scored: Scored) -> dict[str, Any]:
+        """Return further JSON data for the result of a test, such as a confusion matrix."""
+        return {}
+
+    def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
+        """Draw a result, `details` included. Each key names a file; a label is a caption."""
+        return {}
+
+    def count(self, train: Examples) -> tuple[int, ...]:
+        """Return the `Vocabulary.counts` of the training examples, if `floor` needs any."""
+        return ()
+
+    def floor(self) -> Predictor | None:
+        """Return a trivial model that needs only the vocabulary, such as the majority class."""
+        return None
+
+    def baselines(self, splits: Splits) -> dict[str, Predictor]:
+        """Fit simple classical models, by name. None of them may look at `splits.test`."""
+        return {}
+
+    def generate(
+        self, model: Transformer, progress: Callable[[str, int, int], None], **options: Any
+    ) -> dict[str, Any]:
+        """Return JSON data with the generated "text", and any "notes" on it.
+
+        Args:
+            model: The trained model.
+            progress: Takes a label, the work that is done and the total.
+            **options: The `prompt`, and whatever else the user set, such as `length`.
+
+        Raises:
+            ConfigError: If the task does not generate.
+        """
+        raise ConfigError(
+            f"This run's task is {self.config.data.task}, so it cannot write text. Use qgt predict."
+        )

@@ -1,0 +1,116 @@
+"""The base class of tasks that read rows of texts, features, token ids or images."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import attrs
+from torch import Tensor
+
+from qgt.config import Config
+from qgt.dataset import Examples, Splits, Vocabulary
+from qgt.errors import DataError
+from qgt.model import Transformer
+from qgt.reader import Rows
+from qgt.task import Task
+from qgt.workbench.reading.encoding import encode, fit_vocabulary, fitting_context, token_defaults
+from qgt.workbench.reading.splitting import overlap, shares_to_cut, stratified
+
+_TITLES = {"train": "Training", "valid": "Validation", "test": "Test"}
+
+
+class RowTask(Task):
+    """A task whose inputs are encoded and split as those of the built-in tasks are.
+
+    A subclass with one answer for each row gives `target`, `outputs`, `targets`, `score` and
+    `predict`. One with other examples, such as windows, overrides `cut` and `examples`.
+
+    Attributes:
+        share: The share of the rows for validation, and for the test, unless the config sets one.
+    """
+
+    share: ClassVar[float] = 0.1
+
+    @classmethod
+    def settle(cls, config: Config, rows: Rows) -> Config:
+        """Return the config with its shares, its tokenizer and its context written out."""
+        data = token_defaults(config.data, rows)
+        data = attrs.evolve(data, valid=data.valid or cls.share, test=data.test or cls.share)
+        context = config.model.context or fitting_context(rows, data)
+        return attrs.evolve(config, data=data, model=attrs.evolve(config.model, context=context))
+
+    @classmethod
+    def splits(
+        cls, parts: Mapping[str, Rows], config: Config, vocabulary: Vocabulary | None
+    ) -> Splits:
+        """Cut the missing splits from "train", fit the vocabulary, and encode each split."""
+        notes = [note for rows in parts.values() for note in rows.notes]
+        notes += cls.review(parts["train"], config)
+        parts = {**parts, **cls.cut(parts["train"], shares_to_cut(parts, config.data), config)}
+        if empty := [name for name, rows in parts.items() if not len(rows)]:
+            raise DataError(
+                f"{config.data.source} is too small to leave anything for the {empty[0]} split. "
+                f"Give more data, or set data.{empty[0]} to a file."
+            )
+        task = cls(config, cls.fit(parts["train"], config) if vocabulary is None else vocabulary)
+        examples = {}
+        for name, title in _TITLES.items():
+            examples[name], found = task.examples(parts[name], training=name == "train")
+            notes += [f"{title}: {' '.join(found)}"] if found else []
+        notes += overlap(parts["train"], parts["test"])
+        train, valid, test = examples.values()
+        return Splits(train, valid, test, task.vocabulary, notes=tuple(notes))
+
+    @classmethod
+    def review(cls, rows: Rows, config: Config) -> list[str]:
+        """Return notes on the rows before they are split, or raise a `DataError` if unfit."""
+        return []
+
+    @classmethod
+    def cut(cls, rows: Rows, shares: Mapping[str, float], config: Config) -> dict[str, Rows]:
+        """Return random rows for each share by name, and the rest as "train".
+
+        Rows with labels are drawn so that each class keeps its proportion.
+        """
+        strata = rows.labels or [""] * len(rows)
+        places = stratified(strata, list(shares.values()), config.train.seed)
+        return dict(zip([*shares, "train"], map(rows.take, places), strict=True))
+
+    @classmethod
+    def fit(cls, rows: Rows, config: Config) -> Vocabulary:
+        """Return the tokens, code book or scaling of the training rows. Add to it in a subclass."""
+        return fit_vocabulary(rows, config.data, config.train.seed)
+
+    @property
+    def context(self) -> int:
+        """The most tokens in an input."""
+        assert self.config.model.context is not None
+        return self.config.model.context
+
+    @property
+    def outputs(self) -> int | None:
+        """How many numbers the model gives for a row. None asks for logits at every token."""
+        return 1
+
+    def targets(self, rows: Rows) -> Tensor:
+        """Return what the model should learn for each row."""
+        raise NotImplementedError(f"{type(self).__name__} must define targets or examples.")
+
+    def encode(self, rows: Rows) -> tuple[Tensor, list[str]]:
+        """Return token ids, (rows, tokens), or features, (rows, tokens, features), and notes."""
+        return encode(rows, self.vocabulary, self.context)
+
+    def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
+        """Return one example for each row, and notes on the inputs."""
+        inputs, notes = self.encode(rows)
+        return Examples(inputs, self.targets(rows)), notes
+
+    def build(self, **settings: Any) -> Transformer:
+        """Return a Transformer that takes what `encode` gives, and has `outputs` outputs."""
+        vocabulary = self.vocabulary
+        return Transformer(
+            len(vocabulary),
+            classes=self.outputs,
+            padding_id=vocabulary.padding_id,
+            features=len(vocabulary.scaling.mean) if vocabulary.scaling else None,
+            **settings,
+        )
