@@ -14,6 +14,7 @@ from qgt.options import instantiate
 from qgt.reader import Rows
 from qgt.registry import installed
 from qgt.task import Task
+from qgt.workbench.held import is_held
 from qgt.workbench.reading.sources import read, read_parts
 
 _DEFAULT_TASKS = {"none": "language", "labels": "classify", "numbers": "regress"}
@@ -33,7 +34,8 @@ def resolve_data(config: DataConfig) -> DataConfig:
         if isinstance(path := options.get("path"), str) and path:
             options["path"] = _absolute(path)
         return attrs.evolve(config, options=options)
-    if not config.source or not Path(config.source).expanduser().exists():
+    held = is_held(config.source)
+    if not held and not (config.source and Path(config.source).expanduser().exists()):
         hint = suggest(config.source, installed().names("dataset"), "Data sets")
         raise DataError(f"{config.source!r} is neither a data set nor a file. {hint}")
     if config.options:
@@ -43,7 +45,7 @@ def resolve_data(config: DataConfig) -> DataConfig:
         )
     return attrs.evolve(
         config,
-        source=_absolute(config.source),
+        source=config.source if held else _absolute(config.source),
         valid=_absolute(config.valid) if isinstance(config.valid, str) else config.valid,
         test=_absolute(config.test) if isinstance(config.test, str) else config.test,
     )

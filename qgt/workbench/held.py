@@ -1,0 +1,118 @@
+"""Data that was given in memory. A config names it by its content, as "memory:" and a hash."""
+
+import copy
+import hashlib
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+
+from qgt.config.overrides import parse_overrides
+from qgt.config.tables import Table
+from qgt.errors import DataError
+
+_PREFIX = "memory:"
+
+
+@attrs.frozen(eq=False)
+class Held:
+    """Some data under its name. The name can be looked up for as long as this object lives."""
+
+    name: str
+    data: Any
+
+
+_HELD: "weakref.WeakValueDictionary[str, Held]" = weakref.WeakValueDictionary()
+
+
+def overrides_for(settings: Mapping[str, Any] | None, data: Any) -> tuple[Table, Held | None]:
+    """Return the nested table that a function's `settings` and `data` amount to.
+
+    If the data is no name or path, its holder is returned too. The caller must keep it.
+    """
+    if data is None:
+        return parse_overrides([], settings), None
+    holder = None if isinstance(data, str | Path) else hold(data)
+    source = holder.name if holder else str(data)
+    return parse_overrides([], {**(settings or {}), "data.source": source}), holder
+
+
+def hold(data: Any) -> Held:
+    """Keep a copy of arrays or a DataFrame, so that later changes to them alter no run."""
+    digest = hashlib.sha256()
+    _feed(digest, data)
+    name = _PREFIX + digest.hexdigest()[:12]
+    is_lazy = isinstance(data, torch.utils.data.Dataset)
+    return holder_of(name) or adopt(Held(name, data if is_lazy else _copied(data)))
+
+
+def adopt(holder: Held) -> Held:
+    """Make data that another process held known in this one."""
+    return _HELD.setdefault(holder.name, holder)
+
+
+def is_held(source: str) -> bool:
+    """Tell whether `data.source` names data in memory, whether or not it is still there."""
+    return source.startswith(_PREFIX)
+
+
+def holder_of(source: str) -> Held | None:
+    """Return the holder of a name, if this process has one."""
+    return _HELD.get(source)
+
+
+def source_of(source: str) -> Any:
+    """Return what a reader takes for `data.source`: a path, or the data itself."""
+    if not is_held(source):
+        return Path(source)
+    if (holder := holder_of(source)) is None:
+        raise DataError(
+            f"The data {source} was given in memory, and this process does not have it. "
+            "Pass it again as data=, or save it to a file and give that with --data."
+        )
+    return holder.data
+
+
+def _copied(data: Any) -> Any:
+    if isinstance(data, torch.Tensor):
+        return data.detach().cpu().clone()
+    return tuple(map(_copied, data)) if type(data) is tuple else copy.deepcopy(data)
+
+
+def _feed(digest: "hashlib._Hash", value: Any) -> None:
+    """Add a value's content to a hash. Equal data gives the same hash in every process."""
+    import pandas as pd
+
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().numpy(force=True)
+    if isinstance(value, pd.Series | pd.Index):
+        value = value.to_frame()
+    if isinstance(value, pd.DataFrame):
+        value = [list(value.columns), *(column.to_numpy() for _, column in value.items())]
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if hasattr(value, "__array_interface__") and (array := np.asarray(value)).dtype != object:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.tobytes())
+    elif (items := _items(value)) is not None:
+        digest.update(b"[")
+        for item in items:
+            _feed(digest, item)
+        digest.update(b"]")
+    else:
+        digest.update(f"{value!r},".encode(errors="backslashreplace"))
+
+
+def _items(value: Any) -> Iterable[Any] | None:
+    if isinstance(value, list | tuple | np.ndarray | torch.utils.data.IterableDataset):
+        return value
+    if isinstance(value, str | bytes) or not hasattr(value, "__getitem__"):
+        return None
+    try:
+        return (value[at] for at in range(len(value)))
+    except TypeError:  # It has no length, as a sparse matrix has not.
+        return None
