@@ -20,9 +20,10 @@ from qgt.workbench.building import resolve
 from qgt.workbench.costing.forward_pass import ForwardPass, countable, forward_pass
 from qgt.workbench.costing.resources import count_resources
 from qgt.workbench.costing.summary import Resources
-from qgt.workbench.data import load_splits
+from qgt.workbench.data import load_splits, make_task
 from qgt.workbench.evaluation.prediction import encode_one
-from qgt.workbench.runs import Run, open_run, read_manifest, saved_config
+from qgt.workbench.run_files import read_manifest, saved_config
+from qgt.workbench.runs import Run, open_run
 
 Source = Run | Config | str | Path
 
@@ -92,7 +93,7 @@ def open_forward_pass(
     forward = forward_pass(config, vocabulary, weights, steps)
     if prompt is None:
         return forward
-    if not len(ids := encode_one(prompt, vocabulary, forward.model.context)):
+    if not len(ids := encode_one(make_task(config, vocabulary), prompt)):
         raise ConfigError("The prompt has no tokens. Give some, or leave --prompt out.")
     return attrs.evolve(forward, ids=ids[None])
 

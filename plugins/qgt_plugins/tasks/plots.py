@@ -49,9 +49,7 @@ def parity_plot(targets: Sequence[Mapping[str, Any]]) -> Figure:
     columns = min(len(shown), 3)
     rows = -(-len(shown) // columns)
     figure = Figure(figsize=(4.4 * columns, 4.4 * rows), dpi=130, layout="constrained")
-    figure.set_label(
-        "Predicted against true values on the test split."
-    )
+    figure.set_label("Predicted against true values on the test split.")
     for place, target in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, columns, place)
         axes.scatter(target["true"], target["predicted"], s=14, alpha=0.6, linewidths=0)

@@ -49,10 +49,9 @@ def compare(
     other = None if against is None else opponent(against, config, overrides)
     first, lr = config.train.seed, config.train.lr
     splits = load_splits(config)
-    classes = len(splits.vocabulary.classes) or None
     names = " against ".join(Path(name).stem for name in (source, against) if name)
     plan = comparison(
-        names, config, other, range(first, first + seeds), rates or [lr, 4 * lr], classes
+        names, config, other, range(first, first + seeds), rates or [lr, 4 * lr], splits.vocabulary
     )
     folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
     with terminal.progress_bar() as monitor:
