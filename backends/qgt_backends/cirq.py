@@ -57,6 +57,7 @@ _SIMULATOR = Capabilities(
     shots=True,
     seeding=True,
     noise=True,
+    relaxation=True,
     max_qubits=MOST_QUBITS,
 )
 _KEY = "outcome"
@@ -127,14 +128,17 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
 def _build(circuit: Circuit, values: Iterable[Any], noise: Noise | None = None) -> cirq.Circuit:
     qubits = cirq.LineQubit.range(circuit.qubits)
     steps = []
-    for op, angles in gates(circuit, values):
+    after = noise.errors(circuit) if noise else [None] * len(circuit.operations)
+    for (op, angles), errors in zip(gates(circuit, values), after, strict=True):
         wires = [qubits[q] for q in op.qubits]
         steps.append(_GATES[op.label](*angles).on(*wires))
-        depolarizing, damping = noise.after_gate(len(wires)) if noise else (0, 0)
-        if depolarizing:
-            steps.append(cirq.depolarize(pauli_error(depolarizing, len(wires)), len(wires))(*wires))
-        if damping:
-            steps += cirq.amplitude_damp(damping).on_each(wires)
+        if errors is None:
+            continue
+        if chance := pauli_error(errors.depolarizing, len(wires)):
+            steps.append(cirq.depolarize(chance, len(wires))(*wires))
+        for wire, damping, dephasing in zip(wires, errors.damping, errors.dephasing, strict=True):
+            steps += [cirq.amplitude_damp(damping)(wire)] if damping else []
+            steps += [cirq.phase_damp(dephasing)(wire)] if dephasing else []
     idle = set(qubits).difference(*(step.qubits for step in steps))  # Cirq would drop them.
     return cirq.Circuit(cirq.I.on_each(sorted(idle)), steps)
 

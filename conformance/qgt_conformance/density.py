@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qgt import Circuit, Expectations, Noise, Probabilities, ops
+from qgt.circuit import Operation
 from qgt_conformance.oracle import Array, unitary
 
 _PAULIS = [np.eye(2), np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])]
@@ -24,7 +25,8 @@ def density_matrix(
     size = 2**circuit.qubits
     rho = np.zeros((size, size), complex)
     rho[0, 0] = 1
-    for op in (op for op in circuit.operations if op.qubits):
+    gates = [op for op in circuit.operations if op.qubits]
+    for op, waits in zip(gates, _waits(gates, noise), strict=True):
         rho = _channel(rho, [unitary(Circuit(circuit.qubits, [op]), inputs, weights)])
         mixing, damping = (
             np.broadcast_to(rates, 2)[len(op.qubits) - 1]
@@ -36,7 +38,37 @@ def density_matrix(
         kraus = np.diag([1, np.sqrt(1 - damping)]), np.array([[0, np.sqrt(damping)], [0, 0]])
         for qubit in op.qubits:
             rho = _channel(rho, [_on(circuit.qubits, {qubit: k}) for k in kraus])
+        for qubit, seconds in waits.items():
+            rho = _relaxed(rho, qubit, seconds, noise)
     return rho
+
+
+def _waits(gates: Sequence[Operation], noise: Noise) -> list[dict[int, float]]:
+    """Return the seconds from each gate's start to its qubits' next gates, all scheduled late."""
+    durations = np.broadcast_to(noise.durations or 0.0, 2)
+    starts: dict[int, float] = {}  # The read-out is at time 0.
+    waits = []
+    for at in reversed(range(len(gates))):
+        following = {
+            qubit: next(
+                (starts[j] for j in range(at + 1, len(gates)) if qubit in gates[j].qubits), 0
+            )
+            for qubit in gates[at].qubits
+        }
+        starts[at] = min(following.values()) - durations[len(following) - 1]
+        waits.append({qubit: time - starts[at] for qubit, time in following.items()})
+    return waits[::-1]
+
+
+def _relaxed(rho: Array, qubit: int, seconds: float, noise: Noise) -> Array:
+    """Solve the Bloch equations for one qubit."""
+    t1 = noise.t1 or np.inf
+    excited, coherent = np.exp(-seconds / t1), np.exp(-seconds / (noise.t2 or 2 * t1))
+    after = len(rho) >> qubit + 1
+    blocks = rho.reshape(2**qubit, 2, after, 2**qubit, 2, after).transpose(1, 4, 0, 2, 3, 5)
+    top = [blocks[0, 0] + (1 - excited) * blocks[1, 1], coherent * blocks[0, 1]]
+    bottom = [coherent * blocks[1, 0], excited * blocks[1, 1]]
+    return np.array([top, bottom]).transpose(2, 0, 3, 4, 1, 5).reshape(rho.shape)
 
 
 def noisy_measure(

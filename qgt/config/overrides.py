@@ -13,7 +13,7 @@ _CLEARABLE = {
     "backend.total_shots",
     "backend.gradient",
     "backend.device",
-    "noise.trajectories",
+    *(f"noise.{key}" for key in ("trajectories", "t1", "t2", "durations")),
     *(f"model.{key}" for key in ("context", "query", "key", "value", "output", "placement")),
     *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),
     *(f"data.{key}" for key in ("vocabulary", "stride", "valid", "test")),

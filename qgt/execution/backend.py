@@ -33,6 +33,7 @@ class Capabilities:
         seeding: Whether one seed gives the same samples again.
         gradients: The methods by which its exact results are differentiable, the default first.
         noise: Whether it applies `Job.noise` exactly. It must then take all of `BASIS`.
+        relaxation: Whether that includes `t1` and `t2`, as it does if it follows `Noise.errors`.
         noisy_gradients: As `gradients`, under `Job.noise`.
         trajectories: Whether it can average `Job.noise.trajectories` random pure states.
         max_qubits: The widest circuit that it takes; None if only memory decides.
@@ -51,6 +52,7 @@ class Capabilities:
     seeding: bool = False
     gradients: tuple[str, ...] = ()
     noise: bool = False
+    relaxation: bool = False
     noisy_gradients: tuple[str, ...] = ()
     trajectories: bool = False
     max_qubits: int | None = None
@@ -71,7 +73,7 @@ class Job:
         shots: How many shots for each row; None for the exact result.
         seed: With shots or trajectories, a seed below 2^31. Rows must still be drawn independently.
         gradient: Which of the backend's methods must make the result differentiable, if any.
-        noise: If set, follow each gate with `noise.after_gate(len(op.qubits))`. The circuit is
+        noise: If set, follow each gate with its entry of `noise.errors(circuit)`. The circuit is
             then in `BASIS`, and the measurement is `Probabilities` without flags. Read-out errors
             and mitigation are left to the core.
         verbatim: Whether gates are folded on purpose, so that none may be merged or cancelled.

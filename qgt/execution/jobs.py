@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from qgt.errors import PluginError
+from qgt.errors import ConfigError, PluginError
 from qgt.execution.backend import Backend, Job
 from qgt.execution.budget import spending
 from qgt.execution.measurements import Probabilities
@@ -11,6 +11,11 @@ from qgt.execution.measurements import Probabilities
 
 def submit(name: str, backend: Backend, job: Job) -> Tensor:
     """Return the backend's numbers for each row, or its bits where it may or must give those."""
+    if job.noise and job.noise.relaxes and not backend.capabilities.relaxation:
+        raise ConfigError(
+            f"Backend {name!r} simulates no t1 or t2. Leave them unset, as noise_from_device does "
+            "with relaxation=False, or use 'native'."
+        )
     with spending(backend, job):
         result = backend.execute(job)
     rows, measurement = job.bindings.rows, job.measurement

@@ -17,7 +17,7 @@ from qgt_conformance.verdicts import shot_bound
 
 def test_the_model_has_the_devices_median_errors():
     device = fake_device("FakeManilaV2")
-    noise = noise_from_device(device)
+    noise = noise_from_device(device, relaxation=False)
     depolarizing, damping = noise.after_gate(2)
     decay = amplitude_damping_error(damping)
     channel = depolarizing_error(depolarizing, 2).compose(decay.tensor(decay))
@@ -26,7 +26,7 @@ def test_the_model_has_the_devices_median_errors():
     facts = [device.properties().qubit_property(qubit) for qubit in range(5)]
     assert noise.flips[0] == np.median([fact["prob_meas1_prep0"][0] for fact in facts])
     assert noise.flips[1] > 2 * noise.flips[0]
-    assert noise_from_device("FakeManilaV2") == noise
+    assert noise_from_device("FakeManilaV2", relaxation=False) == noise
 
 
 def test_a_device_without_calibration_is_refused():

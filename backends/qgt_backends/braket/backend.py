@@ -23,6 +23,7 @@ _SIMULATOR = Capabilities(
     measurements={"Statevector", "Probabilities", "Expectations"},
     shots=True,
     noise=True,
+    relaxation=True,
     max_qubits=26,
 )
 

@@ -28,13 +28,16 @@ def density(circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Arr
 def _template(circuit: Circuit, qubits: tuple[int, ...], noise: Noise) -> tuple[Program, list[str]]:
     names = [f"p_{column}" for column in range(len(circuit.symbols))]
     program = circuits.Circuit().i(range(circuit.qubits))  # Braket would drop idle qubits.
-    for op, angles in gates(circuit, map(circuits.FreeParameter, names)):
+    steps = gates(circuit, map(circuits.FreeParameter, names))
+    for (op, angles), errors in zip(steps, noise.errors(circuit), strict=True):
         getattr(program, GATES[op.label])(*op.qubits, *angles)
-        depolarizing, damping = noise.after_gate(len(op.qubits))
-        if depolarizing:
+        if errors.depolarizing:
             mix = program.two_qubit_depolarizing if op.controls else program.depolarizing
-            mix(*op.qubits, probability=pauli_error(depolarizing, len(op.qubits)))
-        if damping:
-            program.amplitude_damping(op.qubits, gamma=damping)
+            mix(*op.qubits, probability=pauli_error(errors.depolarizing, len(op.qubits)))
+        for qubit, damping, blur in zip(op.qubits, errors.damping, errors.dephasing, strict=True):
+            if damping:
+                program.amplitude_damping(qubit, gamma=damping)
+            if blur:
+                program.phase_damping(qubit, gamma=blur)
     program.probability(sorted(qubits))  # It permutes other orders wrongly.
     return program.to_ir(IRType.OPENQASM), names

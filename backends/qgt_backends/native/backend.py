@@ -43,6 +43,7 @@ class NativeBackend(Backend):
         seeding=True,
         gradients=("adjoint",),
         noise=True,
+        relaxation=True,
         noisy_gradients=("adjoint",),
         trajectories=True,
     )

@@ -46,12 +46,17 @@ def plan_density(circuit: Circuit, read: tuple[int, ...], noise: Noise) -> Densi
     """Return the plan that gives the outcomes of the qubits `read`."""
     waiting: dict[int, list[Term]] = defaultdict(list)
     pairs, columns = [], itertools.count()
-    for op in circuit.operations:
+    between = attrs.evolve(noise, damping=(noise.after_gate(1)[1], 0.0))  # The kernel damps a CX.
+    for op, errors in zip(circuit.operations, between.errors(circuit), strict=True):
         column = next(columns) if any(isinstance(p, Symbol) for p in op.parameters) else -1
         if len(op.qubits) == 2:
             pairs.append([(qubit, waiting.pop(qubit, [])) for qubit in op.qubits])
+            for qubit, *rates in zip(op.qubits, errors.damping, errors.dephasing, strict=True):
+                if any(rates):
+                    _extend(waiting[qubit], _channel(0.0, *rates) @ _IDLE[0], -1)
         elif op.qubits:
-            _extend(waiting[op.qubits[0]], _channel(*noise.after_gate(1)) @ _gate(op), column)
+            channel = _channel(errors.depolarizing, *errors.damping, *errors.dephasing)
+            _extend(waiting[op.qubits[0]], channel @ _gate(op), column)
     last = {qubit: at for at, pair in enumerate(pairs) for qubit, _ in pair}
     planner = _Planner()
     for at, ((control, before_control), (target, before)) in enumerate(pairs):
@@ -141,7 +146,8 @@ def unitaries(name: str, angles: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def _channel(depolarizing: float, damping: float) -> np.ndarray:
-    decay = np.diag([1, math.sqrt(1 - damping), math.sqrt(1 - damping), 1 - damping])
+def _channel(depolarizing: float, damping: float, dephasing: float) -> np.ndarray:
+    coherence = math.sqrt((1 - damping) * (1 - dephasing))
+    decay = np.diag([1, coherence, coherence, 1 - damping])
     decay[3, 0] = damping
     return decay @ np.diag([1, *[1 - depolarizing] * 3])

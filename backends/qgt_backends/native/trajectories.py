@@ -1,7 +1,7 @@
 """Gate noise as an average over random pure states: unbiased, in the memory of one state.
 
 After each gate a trajectory takes a random Pauli word with the depolarizing chance, and each
-qubit decays with the damping chance times its chance of being 1.
+qubit decays with the damping chance times its chance of being 1. Dephasing is a random Z.
 """
 
 import math
@@ -43,7 +43,10 @@ def average_trajectories(
         value = next((p if isinstance(p, float) else next(symbols) for p in op.parameters), 0)
         if op.qubits:
             values[:, at], at = value, at + 1
-    rates = np.array([noise.after_gate(1), noise.after_gate(2)])
+    rates = np.zeros((len(gates), 5))  # Depolarizing, then damping and a Z for each of `masks`.
+    for row, errors in zip(rates, noise.errors(Circuit(circuit.qubits, gates)), strict=True):
+        row[0], row[3 - len(errors.damping) : 3] = errors.depolarizing, errors.damping
+        row[5 - len(errors.damping) :] = [(1 - math.sqrt(1 - p)) / 2 for p in errors.dephasing]
     generator = np.random.default_rng([seed or 0, 1])  # Apart from the stream that draws shots.
     state, matrices = np.empty(1 << circuit.qubits, complex), np.empty((len(gates), 2, 2), complex)
     axes = [*read, *(qubit for qubit in range(circuit.qubits) if qubit not in read)]
@@ -92,12 +95,15 @@ def _average(
         for n in range(len(masks)):
             pair = int(masks[n, 0] > 0)
             _apply(state, matrices[n], masks[n, 0], masks[n, 1])
-            mixed = generator.random() < rates[pair, 0]
-            for target in masks[n, 1 - pair :]:
+            mixed = generator.random() < rates[n, 0]
+            for k in range(1 - pair, 2):
+                target = masks[n, k]
                 if mixed:
                     _apply(state, paulis[int(4 * generator.random())], np.int64(0), target)
-                if rates[pair, 1]:
-                    _damp(state, target, rates[pair, 1], generator.random())
+                if rates[n, 1 + k]:
+                    _damp(state, target, rates[n, 1 + k], generator.random())
+                if rates[n, 3 + k] and generator.random() < rates[n, 3 + k]:
+                    _apply(state, paulis[3], np.int64(0), target)
         for at in range(len(state)):
             total[at] += (state[at].real ** 2 + state[at].imag ** 2) / count
     return total

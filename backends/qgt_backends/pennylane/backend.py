@@ -25,7 +25,7 @@ _PURE = Capabilities(
     seeding=True,
     max_qubits=MOST_QUBITS,
 )
-_DEFAULT = attrs.evolve(_PURE, gradients=("backprop", "adjoint"), noise=True)
+_DEFAULT = attrs.evolve(_PURE, gradients=("backprop", "adjoint"), noise=True, relaxation=True)
 _LIGHTNING = attrs.evolve(_PURE, gradients=("adjoint",))
 # The devices that are known to run on this machine. Any other may be remote.
 _SIMULATORS = {
@@ -73,6 +73,7 @@ class PennyLaneBackend(SdkBackend[QuantumScript]):
                 _SIMULATORS[name],
                 seeding=isinstance(self.device, str),
                 noise=self.device == "default.mixed" and not self.device_options,
+                relaxation=True,
                 simulated=name,
             )
         wires = getattr(self.device, "wires", None)

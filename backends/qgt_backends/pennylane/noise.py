@@ -16,14 +16,16 @@ from qgt_backends.sdk import Array, gates, pauli_error
 def density(circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array) -> Array:
     """Return the exact outcomes of `qubits` for the rows of `angles`, from one broadcast tape."""
     steps = []
-    for op, values in gates(circuit, angles.T):
+    for (op, values), errors in zip(gates(circuit, angles.T), noise.errors(circuit), strict=True):
         steps.append(GATES[op.label](*values, wires=op.qubits))
-        depolarizing, damping = noise.after_gate(len(op.qubits))
+        depolarizing = errors.depolarizing
         if depolarizing and len(op.qubits) == 1:
             steps.append(qml.DepolarizingChannel(pauli_error(depolarizing, 1), wires=op.qubits))
         elif depolarizing:
             steps.append(qml.QubitChannel(_two_qubit_kraus(depolarizing), wires=op.qubits))
-        steps += [qml.AmplitudeDamping(damping, wires=qubit) for qubit in op.qubits if damping]
+        for wire, damping, blur in zip(op.qubits, errors.damping, errors.dephasing, strict=True):
+            steps += [qml.AmplitudeDamping(damping, wires=wire)] if damping else []
+            steps += [qml.PhaseDamping(blur, wires=wire)] if blur else []
     tape = QuantumScript(steps, [qml.probs(wires=qubits)])
     device = qml.device("default.mixed", wires=circuit.qubits)
     (chances,) = qml.execute([tape], device, diff_method=None, cache=False)

@@ -24,6 +24,7 @@ _AER = Capabilities(
     shots=True,
     seeding=True,
     noise=True,
+    relaxation=True,
     max_qubits=MOST_QUBITS,
 )
 

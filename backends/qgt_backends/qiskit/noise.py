@@ -4,12 +4,13 @@ import functools
 import math
 import statistics
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
+from qiskit_aer.noise import depolarizing_error, phase_amplitude_damping_error
 
 from qgt import Circuit, Noise
 from qgt.errors import ConfigError, LimitError
@@ -33,56 +34,103 @@ def density(circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Arr
 @functools.lru_cache(maxsize=128)
 def _template(circuit: Circuit, qubits: tuple[int, ...], noise: Noise) -> QuantumCircuit:
     program = QuantumCircuit(circuit.qubits)
-    for step in symbolic(circuit).data:
+    for step, errors in zip(symbolic(circuit).data, noise.errors(circuit), strict=True):
         program.append(step)
-        depolarizing, damping = noise.after_gate(len(step.qubits))
-        if depolarizing:
-            program.append(_channel(depolarizing, len(step.qubits)), step.qubits)
-        for qubit in step.qubits if damping else ():
-            program.append(_channel(damping, None), [qubit])
+        if errors.depolarizing:
+            program.append(_mixing(errors.depolarizing, len(step.qubits)), step.qubits)
+        for qubit, *rates in zip(step.qubits, errors.damping, errors.dephasing, strict=True):
+            if any(rates):
+                program.append(_decay(*rates), [qubit])
     program.save_probabilities(qubits[::-1])
     return program
 
 
-@functools.lru_cache(maxsize=64)
-def _channel(rate: float, mixed: int | None) -> object:
-    """Return depolarizing on `mixed` qubits, or damping. Aer's conventions are qgt's."""
-    return amplitude_damping_error(rate) if mixed is None else depolarizing_error(rate, mixed)
+_mixing = functools.lru_cache(maxsize=64)(depolarizing_error)
 
 
-def noise_from_device(device: BackendV2 | str) -> Noise:
-    """Return the portable model nearest to a device's calibration, or to a fake device's by name.
+@functools.lru_cache(maxsize=256)
+def _decay(damping: float, dephasing: float) -> object:
+    """Aer's joint channel takes the dephasing as a share of what the damping leaves."""
+    return phase_amplitude_damping_error(damping, (1 - damping) * dephasing, canonical_kraus=False)
 
-    Each rate is the median over the device. Damping is the decay in one gate's duration, and
-    depolarizing makes up the rest of the gate's reported error. One-qubit rates are those of an
-    SX pulse. The device's wiring is not part of the model; to include it, run on the device.
 
-    >>> round(noise_from_device("FakeManilaV2").after_gate(2)[0], 3)
-    0.011
+def noise_from_device(device: BackendV2 | str, *, relaxation: bool = True) -> Noise:
+    """Return the portable model nearest to a device's calibration.
+
+    Each figure is the median over the device, and a one-qubit gate is taken to be one SX pulse.
+    Depolarizing makes up what is left of a gate's reported error after its decay. The device's
+    wiring is not part of the model; to include it, run on the device.
+
+    Args:
+        device: A calibrated `BackendV2`, or the name of a fake device.
+        relaxation: Whether qubits decay and dephase by the device's T1 and T2, idle ones too.
+            Otherwise they only decay during gates, as `damping`, which every noisy backend takes.
+
+    Returns:
+        The noise model, without mitigation.
+
+    Raises:
+        ConfigError: If the device is unknown or reports no errors.
+
+    >>> round(noise_from_device("FakeManilaV2").t2 * 1e6)
+    54
     """
     if not isinstance(device, BackendV2 | str):
         raise ConfigError(f"Give a Qiskit BackendV2 or a fake device's name, not {device!r}.")
     known = fake_device(device) if isinstance(device, str) else device
-    pairs = (
-        _gate_rates(known, ("sx", "u2", "u", "r"), 1),
-        _gate_rates(known, ("cx", "ecr", "cz"), 2),
-    )
-    depolarizing, damping = zip(*pairs, strict=True)
+    if relaxation and (model := _relaxing(known)) is not None:
+        return model
+    depolarizing, damping = zip(_gate_rates(known, 1), _gate_rates(known, 2), strict=True)
     return Noise(depolarizing=depolarizing, damping=damping, readout=_flips(known))
 
 
-def _gate_rates(device: BackendV2, names: tuple[str, ...], qubits: int) -> tuple[float, float]:
-    target, size, rates = device.target, 2**qubits, []
-    for places, gate in (item for name in names if name in target for item in target[name].items()):
-        if gate is None or gate.error is None or gate.error >= 1:  # 1 marks a broken gate.
-            continue
-        lives = [target.qubit_properties[q].t1 for q in places] if target.qubit_properties else []
+def _relaxing(device: BackendV2) -> Noise | None:
+    """Return the model with T1 and T2, or None if the device does not report them."""
+    qubits = device.target.qubit_properties or ()
+    lives = [(q.t1, min(q.t2, 2 * q.t1)) for q in qubits if q and q.t1 and q.t2]
+    gates = [
+        _medians([(g.error, g.duration or 0) for _, g in _gates(device, size)], device, "its gates")
+        for size in (1, 2)
+    ]
+    if not lives or not any(duration for _, duration in gates):
+        return None
+    t1, t2 = _medians(lives, device, "its qubits")
+    depolarizing = tuple(
+        _rest(error, (1 + 2 * math.exp(-duration / t2) + math.exp(-duration / t1)) / 4, size)
+        for size, (error, duration) in enumerate(gates, 1)
+    )
+    durations = tuple(duration for _, duration in gates)
+    return Noise(
+        depolarizing=depolarizing, readout=_flips(device), t1=t1, t2=t2, durations=durations
+    )
+
+
+def _gates(device: BackendV2, qubits: int) -> list[tuple[tuple[int, ...], Any]]:
+    """Return the places and properties of the device's pulses on that many qubits."""
+    target = device.target
+    names = ("sx", "u2", "u", "r") if qubits == 1 else ("cx", "ecr", "cz")
+    found = (item for name in names if name in target for item in target[name].items())
+    # An error of 1 marks a broken gate.
+    return [(at, gate) for at, gate in found if gate and gate.error is not None and gate.error < 1]
+
+
+def _rest(error: float, fidelity: float, qubits: int) -> float:
+    """Return the depolarizing that gives an average `error`, after a decay on each qubit.
+
+    `fidelity` is the process fidelity of one qubit's decay.
+    """
+    size, decayed = 2**qubits, fidelity**qubits
+    reported = 1 - error * (size + 1) / size
+    return float(min(max((decayed - reported) / (decayed - size**-2), 0), 1))
+
+
+def _gate_rates(device: BackendV2, qubits: int) -> tuple[float, float]:
+    properties, rates = device.target.qubit_properties, []
+    for places, gate in _gates(device, qubits):
+        lives = [properties[q].t1 for q in places] if properties else []
         decays = [-math.expm1(-(gate.duration or 0) / t1) for t1 in lives if t1]
         damping = statistics.mean(decays or [0.0])
-        # Process fidelities: that of the damping alone, and that of the reported average error.
-        damped = ((1 + math.sqrt(1 - damping)) / 2) ** (2 * qubits)
-        reported = 1 - gate.error * (size + 1) / size
-        rates.append((min(max((damped - reported) / (damped - size**-2), 0), 1), damping))
+        rates.append((_rest(gate.error, ((1 + math.sqrt(1 - damping)) / 2) ** 2, qubits), damping))
     return _medians(rates, device, f"{qubits}-qubit gates")
 
 

@@ -1,5 +1,6 @@
 """Results under the portable noise model, against whole density matrices."""
 
+import attrs
 import numpy as np
 import torch
 
@@ -51,6 +52,14 @@ def check_channels(subject: BackendSubject) -> None:
         Noise(depolarizing=(0, 1), damping=(0, 1)),
     ):
         _compare(subject, _ORDER, noise)
+
+
+def check_relaxation(subject: BackendSubject) -> None:
+    """Qubits decay and dephase by t1 and t2, during gates and while they wait."""
+    requires(subject.can.noise and subject.can.relaxation, "It declares no relaxation.")
+    words = Expectations(["XIIZ", "YZIX"])
+    _compare(subject, words, Noise(t2=3.0, durations=(0.2, 1.0)))
+    _compare(subject, words, attrs.evolve(_NOISE, t1=5.0, t2=4.0, durations=(0.2, 1.0)))
 
 
 def check_every_gate(subject: BackendSubject) -> None:
