@@ -25,18 +25,20 @@ def ghz(qubits):
     return Circuit(qubits, [ops.RY(Input(0), 0), *(ops.CX(q, q + 1) for q in range(qubits - 1))])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("read", [(4, 0, 2), (1, 3), (0, 1, 2, 3, 4)])
-def test_bits_follow_the_joint_distribution(read, dtype):
-    circuit, shots = scrambler(5).then(ops.CX(4, 0), ops.CRY(1.2, 1, 3)), 20_000
-    bindings = Bindings((), torch.zeros(0, dtype=dtype), (2,))
-    job = Job(circuit, Probabilities(read), bindings, shots, seed=0, samples=True)
+@pytest.mark.parametrize("seed", range(12))
+def test_bits_follow_each_rows_joint_distribution(seed):
+    rng, shots = np.random.default_rng(seed), 20_000
+    read = Probabilities(rng.permutation(5)[: 1 + seed % 5].tolist())
+    # Only some sites differ between the rows, and folded ones become the same again.
+    circuit = Circuit(5, [ops.RY(Input(0), seed % 5)]).then(scrambler(5, seed), ops.CRY(1.2, 4, 1))
+    x = torch.tensor([[0.3], [2.5], [2.5]], dtype=[torch.float32, torch.float64][seed % 2])
+    job = Job(circuit, read, Bindings((x,), x.new_zeros(0), (3,)), shots, seed, samples=True)
     bits = MpsBackend().execute(job).numpy()
-    assert (bits[0] != bits[1]).any()
-    outcomes = bits.reshape(2 * shots, -1) @ (1 << np.arange(len(read))[::-1])
-    counts = np.bincount(outcomes, minlength=1 << len(read))
-    chances = oracle.measure(circuit, Probabilities(read)).ravel()
-    low, high = stats.binom.interval(1 - RISK / len(counts), 2 * shots, chances)
+    assert (bits[1] != bits[2]).any()
+    chances = oracle.measure(circuit, read, [x.double().numpy()])
+    outcomes = bits @ (1 << np.arange(len(read.qubits))[::-1])
+    counts = np.array([np.bincount(row, minlength=chances.shape[1]) for row in outcomes])
+    low, high = stats.binom.interval(1 - RISK / counts.size, shots, chances)
     assert ((low <= counts) & (counts <= high)).all()
 
 

@@ -59,9 +59,10 @@ def draw(
     # With F F^H the right environment, an outcome's weight is the squared norm of (vector @ F).
     factors = [_square_root(right) for right in _right_environments(sites)[1][1:]]
     steps = [
-        torch.cat([site, site @ factor[:, None]], -1).flatten(2).mT.expand(rows, -1, -1)
+        torch.cat(torch.broadcast_tensors(site, site @ factor[:, None]), -1).flatten(2).mT
         for site, factor in zip(sites[: max(qubits) + 1], factors, strict=False)
     ]
+    steps = [step.expand(rows, -1, -1) for step in steps]
     per_block = max(1, _SHOT_NUMBERS // max(step.shape[1] for step in steps))
     height, width = max(1, per_block // shots), min(shots, per_block)
     for row in range(0, rows, height):
