@@ -40,8 +40,18 @@ def bind(
         shape = shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
         raise CircuitError(f"The batch shapes {shapes} must broadcast together.") from None
-    where = None if where is None else where.expand(shape)
+    if where is not None:
+        where = where.expand(shape)
+        tensors = [_harmless_where_unused(tensor, where) for tensor in tensors]
     return Bindings(tuple(tensors), shared, shape, where), widest
+
+
+def _harmless_where_unused(group: Tensor, where: Tensor) -> Tensor:
+    """Replace rows that no circuit reads, if a NaN in them could reach a gradient as 0 x NaN."""
+    if not torch.is_grad_enabled() or group.detach().sum().isfinite():
+        return group
+    used = where.sum_to_size(group.shape[:-1]).bool().to(group.device)
+    return torch.where(used.unsqueeze(-1), group, 1)
 
 
 def _tensor(value: Any) -> Tensor:

@@ -19,9 +19,11 @@ from qgt.execution.bill import Charge, open_bills
 from qgt.execution.calls import Call, Postprocessing, declared
 from qgt.execution.controls import Controls, as_controls, control_of, in_force
 from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked, own_gradients
+from qgt.execution.draws import draw_seed
 from qgt.execution.dry_run import open_dry_run
 from qgt.execution.evaluation import Evaluator, result_type
 from qgt.execution.measurements import Measurement, Statevector
+from qgt.execution.transforms import full_precision, opaque
 from qgt.noise import Noise, as_noise
 from qgt.options import Choice
 
@@ -133,10 +135,10 @@ class Runner:
 
     def generator(self) -> np.random.Generator:
         """Return a new generator, seeded from this runner's stream or else from torch's."""
-        if self._stream is None:
-            return np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
-        return np.random.default_rng(self._stream.integers(2**62))
+        return np.random.default_rng(draw_seed(self._stream, self.stage))
 
+    @opaque()
+    @full_precision
     def run(
         self,
         circuit: Circuit,
@@ -292,6 +294,7 @@ class Runner:
         return measurement.size(circuit.qubits)
 
 
+@opaque()
 def run(
     circuit: Circuit,
     measurement: Measurement,

@@ -1,6 +1,7 @@
 """The slots that components fill, what flows between them, and the layers built from them."""
 
 from qgt.model.attention import Attention
+from qgt.model.cache import Cache
 from qgt.model.component import Component, Site, emulated, quantum_parameters, resolve_choice
 from qgt.model.concatenation import concatenate
 from qgt.model.encoded import Encoded, Vectors
@@ -13,6 +14,7 @@ __all__ = [
     "FFN",
     "Attention",
     "Block",
+    "Cache",
     "Combiner",
     "Component",
     "Encoded",

@@ -1,7 +1,8 @@
-"""Multi-head self-attention built from five slots."""
+"""Multi-head attention built from five slots."""
 
+import functools
 import math
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import attrs
 import torch
@@ -9,10 +10,14 @@ from torch import Tensor, nn
 
 from qgt.errors import ConfigError
 from qgt.execution import Backend, Runner
-from qgt.model.component import Site
+from qgt.execution.transforms import opaque
+from qgt.model import multihead
+from qgt.model.cache import Cache
+from qgt.model.component import Component, Site
 from qgt.model.concatenation import concatenate
 from qgt.model.encoded import Vectors
-from qgt.model.packing import project
+from qgt.model.masks import adjusted, by_head, drop_keys, softmax_weights, split_additive
+from qgt.model.packing import is_classical, project
 from qgt.model.readout import read
 from qgt.noise import Noise
 from qgt.options import Choice
@@ -20,7 +25,7 @@ from qgt.registry import SLOT_DEFAULTS
 
 
 class Attention(nn.Module):
-    """Multi-head self-attention whose stages are plugins.
+    """Multi-head attention whose stages are plugins. It can stand in for torch's own.
 
     Args:
         width: The width of a token. `heads` must divide it.
@@ -30,6 +35,9 @@ class Attention(nn.Module):
         coherent_heads: Whether the heads reach the output projection unmeasured. By default
             they are read out and loaded again, since a joined circuit seldom succeeds.
         output_projection: Whether a projection follows the joined heads.
+        dropout: The share of the attention weights that is dropped in training.
+        batch_first: Whether a call with a query, a key and a value has the batch on its first
+            axis. A call with tokens alone always has.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
         query, key, value, output: Another choice than `projection` for that one projection.
         backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
@@ -38,6 +46,10 @@ class Attention(nn.Module):
     >>> layer(torch.randn(3, 8, 16)).shape
     torch.Size([3, 8, 16])
     """
+
+    # Torch's encoder reads these before it takes a fused path, which would skip the circuits.
+    _qkv_same_embed_dim = False
+    in_proj_weight = in_proj_bias = out_proj = multihead.NotFused()
 
     def __init__(
         self,
@@ -48,6 +60,8 @@ class Attention(nn.Module):
         bias: bool = True,
         coherent_heads: bool = False,
         output_projection: bool = True,
+        dropout: float = 0.0,
+        batch_first: bool = True,
         loader: Choice = SLOT_DEFAULTS["loader"],
         projection: Choice = SLOT_DEFAULTS["projection"],
         scorer: Choice = SLOT_DEFAULTS["scorer"],
@@ -81,7 +95,10 @@ class Attention(nn.Module):
         self.combiner = site.build("combiner")
         joined = attrs.evolve(site, heads=1)
         self.output: Any = joined.build("projection", "output") if output_projection else None
-        self.coherent_heads = coherent_heads
+        self.coherent_heads, self.dropout, self.batch_first = coherent_heads, dropout, batch_first
+        self.embed_dim, self.num_heads = width, heads
+        if not 0 <= dropout <= 1:
+            raise ConfigError(f"dropout must be from 0 to 1, not {dropout!r}.")
         if coherent_heads:
             self._check_joinable()
 
@@ -89,48 +106,128 @@ class Attention(nn.Module):
     def from_torch(cls, mha: nn.MultiheadAttention, **options: Any) -> Self:
         """Return a layer with copies of the weights and biases of torch's attention.
 
-        It has their dtype and device, and takes (batch, tokens, width) whatever `batch_first`
-        was. `options` are this class's keywords; `bias=False` leaves the biases out.
+        It has their dtype and device, and `batch_first`. The dropout is copied from a module in
+        training mode. `options` are this class's keywords; `bias=False` leaves the biases out.
 
         >>> mha, x = nn.MultiheadAttention(8, 2, batch_first=True), torch.randn(3, 4, 8)
         >>> layer = Attention.from_torch(mha, projection="block", scorer="hadamard", combiner="lcu")
         >>> torch.allclose(layer(x), mha(x, x, x)[0], atol=1e-5)
         True
         """
-        _check_copyable(mha)
+        multihead.check_copyable(mha)
         if not options.get("output_projection", True):
             raise ConfigError("torch's attention has an output projection to copy. Leave it on.")
         options.setdefault("bias", mha.in_proj_bias is not None)
+        options.setdefault("batch_first", mha.batch_first)
+        options.setdefault("dropout", mha.dropout * mha.training)
         layer = cls(mha.embed_dim, mha.num_heads, **options)
         layer.to(mha.in_proj_weight).train(mha.training)
         inner = (layer.query, layer.key, layer.value)
         for name in ("weight", "bias") if layer.site.bias else ("weight",):
-            _copy(getattr(mha, f"in_proj_{name}"), inner, name)
-            _copy(getattr(mha.out_proj, name), (layer.output,), name)
+            multihead.copy_rows(getattr(mha, f"in_proj_{name}"), inner, name)
+            multihead.copy_rows(getattr(mha.out_proj, name), (layer.output,), name)
         return layer
 
+    @overload
     def forward(
-        self, x: Tensor, padding_mask: Tensor | None = None, *, skip_padding: bool = False
-    ) -> Tensor:
-        """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
+        self,
+        x: Tensor,
+        padding_mask: Tensor | None = None,
+        *,
+        memory: Tensor | tuple[Tensor, Tensor] | None = None,
+        attn_mask: Tensor | None = None,
+        skip_padding: bool = False,
+        cache: Cache | None = None,
+    ) -> Tensor: ...
 
-        A token that sees no key gets the output projection of zero. As in torch, padding is no key
-        but still a query. With `skip_padding` it runs no circuit at all, and its output is zero.
+    @overload
+    def forward(
+        self, query: Tensor, key: Tensor, value: Tensor, *more: Any, **options: Any
+    ) -> tuple[Tensor, Tensor | None]: ...
+
+    @opaque(is_classical)
+    def forward(self, *tensors: Any, **options: Any) -> Any:
+        """Map (..., tokens, width) to the same shape.
+
+        Given a query, a key and a value, it takes all the arguments of `nn.MultiheadAttention`
+        instead, and returns the output and the weights as that does.
+
+        Args:
+            x: The tokens. One that sees no key gets the output projection of zero.
+            padding_mask: True at the keys that are padding, which are the memory's if there is one.
+                As in torch, padding is no key but still a query.
+            memory: Other tokens to attend to, (..., keys, width), or a pair for keys and values.
+            attn_mask: As for `nn.MultiheadAttention`: True hides a pair, and floats are added to
+                the scores. It may also broadcast to (batch, heads, tokens, keys).
+            skip_padding: Whether padding among the tokens runs no circuit at all, and gives zeros.
+            cache: The `Cache` of the `Transformer` that this layer is in.
+
+        Raises:
+            ConfigError: If a shape or dtype does not fit.
         """
-        shape = x.shape
-        x, padding = as_sequences(x, padding_mask, self.site.width)
-        skipped = padding if skip_padding else None
-        visible = self._visible(x, padding, skipped)  # (batch, heads, tokens, tokens)
+        if len(tensors) > 2 or "value" in options:
+            return multihead.call(self._attend, self.batch_first, *tensors, **options)
+        return self._attend(*tensors, **options)
+
+    def _attend(
+        self,
+        x: Tensor,
+        padding_mask: Tensor | None = None,
+        *,
+        memory: Tensor | tuple[Tensor, Tensor] | None = None,
+        attn_mask: Tensor | tuple[Tensor, ...] | None = None,
+        skip_padding: bool = False,
+        cache: Cache | None = None,
+        need_weights: bool = False,
+    ) -> Any:
+        batch, width = x.shape[:-2], self.site.width
+        x, skipped = as_sequences(x, padding_mask if memory is None else None, width)
+        keys, values, padding = x, x, skipped
+        if memory is not None:
+            keys, values, padding = _as_memory(memory, padding_mask, batch, width)
+        skipped = skipped if skip_padding else None
+        if cache is not None and cache.last_only:
+            x, skipped = x[:, -1:], None if skipped is None else skipped[:, -1:]
         q = project(self.query, x, skipped)  # (batch, heads, tokens, head width)
-        k, v = project(self.key, x, padding), project(self.value, x, padding)
-        scores = self.scorer(q, k)  # lazy, (batch, heads, tokens, tokens)
+        k, v, padding = self._keys_and_values(keys, values, padding, cache)
+        earlier = 0 if cache is None else k.shape[-2] - x.shape[1]
+        visible, bias = self._visible(x, k.shape[-2], earlier, padding, skipped, attn_mask)
+        scores = self.scorer(q, k)  # lazy, (batch, heads, tokens, keys)
+        scores = scores if bias is None else adjusted(scores, 1.0, bias)
         keep = self.selector(scores, visible)
-        heads = self.combiner(scores, keep, v)  # (batch, heads, tokens, head width)
+        if self.dropout and self.training:
+            keep, regained = drop_keys(scores, keep, self.dropout)
+            heads = self.combiner.read(self.combiner(scores, keep, v)) * regained
+        else:
+            heads, regained = self.combiner(scores, keep, v), None  # (batch, heads, tokens, ...)
+        y = self._output(heads, skipped).reshape(*batch, *x.shape[1:])
+        if not need_weights:
+            return y
+        weights = softmax_weights(scores, keep) * (1 if regained is None else regained)
+        return y, weights.reshape(*batch, *weights.shape[1:])
+
+    def _keys_and_values(
+        self, keys: Tensor, values: Tensor, padding: Tensor | None, cache: Cache | None
+    ) -> tuple[Vectors, Vectors, Tensor | None]:
+        k, v = project(self.key, keys, padding), project(self.value, values, padding)
+        if cache is None:
+            return k, v, padding
+        padding = cache.extend_mask(padding)
+
+        def remembered(new: Vectors, x: Tensor, projection: Any, reader: Component) -> Vectors:
+            if isinstance(new, Tensor) or is_classical(reader):
+                return cache.extend(reader.read(new))
+            return project(projection, cache.extend(x), padding)  # States cannot be stored.
+
+        k = remembered(k, keys, self.key, self.scorer)
+        return k, remembered(v, values, self.value, self.combiner), padding
+
+    def _output(self, heads: Vectors, skipped: Tensor | None) -> Tensor:
         if self.output is None:
-            return read(self._join(heads), self.site.runner).reshape(shape)
-        y = project(self.output, self._join(heads), skipped)  # (batch, 1, tokens, width)
-        y = read(y, self.output.site.runner)
-        return (y if skipped is None else y * ~skipped[:, None, :, None]).reshape(shape)
+            return read(self._join(heads), self.site.runner)
+        projected = project(self.output, self._join(heads), skipped)  # (batch, 1, tokens, width)
+        y = read(projected, self.output.site.runner)
+        return y if skipped is None else y * ~skipped[:, None, :, None]
 
     def _join(self, heads: Vectors) -> Vectors:
         if self.coherent_heads:
@@ -140,6 +237,8 @@ class Attention(nn.Module):
     def _check_joinable(self) -> None:
         if self.output is None:
             raise ConfigError("coherent_heads needs the output projection. Leave it on.")
+        if self.dropout:
+            raise ConfigError("coherent_heads leaves nothing measured to drop. Pass dropout=0.")
         if not self.combiner.family == self.output.family == "qla":
             raise ConfigError(
                 "coherent_heads needs a combiner and a projection of family 'qla', such as 'lcu' "
@@ -151,47 +250,41 @@ class Attention(nn.Module):
                 "Make width / heads a power of two from 2 up."
             )
 
-    def _visible(self, x: Tensor, padding: Tensor | None, skipped: Tensor | None) -> Tensor:
-        batch, tokens, _ = x.shape
-        visible = x.new_ones(tokens, tokens, dtype=torch.bool)
+    def _visible(
+        self,
+        x: Tensor,
+        keys: int,
+        earlier: int,
+        padding: Tensor | None,
+        skipped: Tensor | None,
+        masks: Tensor | tuple[Tensor, ...] | None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return which pairs are visible, and what to add to their scores, if anything."""
+        shape = (x.shape[0], self.site.heads, x.shape[1], keys)
+        visible = x.new_ones(shape[2:], dtype=torch.bool)
         if self.site.causal:
-            visible = visible.tril()
+            visible = visible.tril(earlier)
         if padding is not None:
             visible = visible & ~padding[:, None, None, :]
         if skipped is not None:
             visible = visible & ~skipped[:, None, :, None]
-        return visible.expand(batch, self.site.heads, tokens, tokens)
+        if masks is None:
+            return visible.expand(shape), None
+        parts = [by_head(m, shape, x) for m in (masks if isinstance(masks, tuple) else (masks,))]
+        return split_additive(functools.reduce(torch.add, parts), visible.expand(shape), x)
 
 
-def _check_copyable(mha: nn.MultiheadAttention) -> None:
-    if not isinstance(mha, nn.MultiheadAttention):
-        raise ConfigError(f"from_torch takes an nn.MultiheadAttention, not a {type(mha).__name__}.")
-    extras = {
-        "kdim or vdim": mha.in_proj_weight is None,
-        "add_bias_kv": mha.bias_k is not None,
-        "add_zero_attn": mha.add_zero_attn,
-    }
-    if used := [name for name, on in extras.items() if on]:
+def _as_memory(
+    memory: Tensor | tuple[Tensor, Tensor], mask: Tensor | None, batch: torch.Size, width: int
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    keys, values = (memory, memory) if isinstance(memory, Tensor) else memory
+    if keys.shape != values.shape or keys.shape[:-2] != batch or keys.shape[-1:] != (width,):
         raise ConfigError(
-            f"Attention is plain self-attention, and has nothing like {', '.join(used)}. "
-            "Copy a module that was built without."
+            f"The memory's keys and values must have one shape, {(*batch, 'keys', width)}, not "
+            f"{tuple(keys.shape)} and {tuple(values.shape)}."
         )
-    if mha.dropout and mha.training:
-        raise ConfigError("Attention has no dropout. Call .eval() on the module, and copy it then.")
-
-
-def _copy(source: Tensor | None, projections: tuple[Any, ...], name: str) -> None:
-    """Share the rows of `source` out among the projections. What was frozen stays so."""
-    if source is None:
-        return
-    for projection, rows in zip(projections, source.detach().chunk(len(projections)), strict=True):
-        target = getattr(projection, name, None)
-        if not isinstance(target, nn.Parameter) or target.shape != rows.shape:
-            raise ConfigError(
-                f"The projection {projection.name!r} has no {name} laid out as in nn.Linear to "
-                "copy into. Choose 'linear' or 'block'."
-            )
-        target.requires_grad_(target.requires_grad and source.requires_grad).detach().copy_(rows)
+    keys, mask = as_sequences(keys, mask, width)
+    return keys, as_sequences(values, None, width)[0], mask
 
 
 def as_runner(

@@ -109,6 +109,8 @@ class Component(nn.Module):
         stochastic: Whether it draws at random even without shots.
         looks_ahead: Whether it cannot be causal, and so refuses a causal site.
         surrogate_gradient: Whether its gradient is on purpose not the derivative of its output.
+        cacheable: Whether generation may run it for new tokens alone. A scorer, selector or
+            combiner then gets the last queries with all keys, and a mixer gets a `Cache`.
     """
 
     slot: ClassVar[str] = ""
@@ -126,6 +128,12 @@ class Component(nn.Module):
     stochastic: bool = False
     looks_ahead: bool = False
     surrogate_gradient: bool = False
+    cacheable: bool = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "forward" in vars(cls) and "cacheable" not in vars(cls):  # It held for the old method.
+            cls.cacheable = cls.slot in ("loader", "projection", "ffn")  # These see single tokens.
 
     def __init__(self, site: Site, options: Any) -> None:
         super().__init__()

@@ -9,16 +9,30 @@ from torch import Tensor
 
 from qgt.errors import ConfigError
 from qgt.execution import Backend, Runner
+from qgt.execution.transforms import opaque
 from qgt.model.attention import as_runner
 from qgt.model.component import Component, Site
-from qgt.model.scores import Scores
+from qgt.model.masks import adjusted, as_additive, drop_keys, split_additive
+from qgt.model.packing import is_classical
 from qgt.noise import Noise
-from qgt.options import Choice
-from qgt.registry import SLOT_DEFAULTS
-
-_HIDDEN = 5000  # An entry this far below its row's highest, such as -1e4 or -1e9, is a mask too.
+from qgt.options import Choice, split_choice
+from qgt.registry import SLOT_DEFAULTS, installed
 
 
+def _classical(*_: Any, **arguments: Any) -> bool:
+    """Tell whether a call of `attention` with these arguments runs no circuit."""
+    if torch.compiler.is_dynamo_compiling():  # It could not trace the building of components.
+        return False
+    chosen = {s: arguments[s] for s in ("scorer", "selector", "combiner") if s in arguments}
+    return all(
+        is_classical(choice)
+        if isinstance(choice, Component)
+        else installed().get(slot, split_choice(choice, slot)[0]).family == "classical"
+        for slot, choice in chosen.items()
+    )
+
+
+@opaque(_classical)
 def attention(
     query: Tensor,
     key: Tensor,
@@ -29,7 +43,7 @@ def attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-    loader: Choice = SLOT_DEFAULTS["loader"],
+    loader: Choice | Component = SLOT_DEFAULTS["loader"],
     scorer: Choice | Component = SLOT_DEFAULTS["scorer"],
     selector: Choice | Component = SLOT_DEFAULTS["selector"],
     combiner: Choice | Component = SLOT_DEFAULTS["combiner"],
@@ -50,7 +64,7 @@ def attention(
     >>> torch.allclose(y, z, atol=1e-5)
     True
     """
-    batch, (q, k, v) = _as_heads(query, key, value, enable_gqa)
+    batch, (q, k, v) = _as_heads(*map(_autocast, (query, key, value)), grouped=enable_gqa)
     visible, bias = _as_mask(attn_mask, is_causal, batch, q, k)
     if not 0 <= dropout_p <= 1:
         raise ConfigError(f"dropout_p must be from 0 to 1, not {dropout_p}.")
@@ -61,11 +75,20 @@ def attention(
 
     scores = _build(site, "scorer", scorer, q)(q, k)
     if scale is not None or bias is not None:
-        scores = _adjusted(scores, 1.0 if scale is None else scale * q.shape[-1] ** 0.5, bias)
+        scores = adjusted(scores, 1.0 if scale is None else scale * q.shape[-1] ** 0.5, bias)
     keep = _build(site, "selector", selector, q)(scores, visible)
-    keep, regained = _dropout(scores, keep, dropout_p) if dropout_p else (keep, 1)
+    keep, regained = drop_keys(scores, keep, dropout_p) if dropout_p else (keep, 1)
     y: Tensor = combine.read(combine(scores, keep, v)) * regained
-    return y.reshape(*batch, *y.shape[-2:])
+    return y.reshape(*batch, *y.shape[-2:]).to(q.dtype)
+
+
+def _autocast(x: Tensor) -> Tensor:
+    """Cast as autocast does for torch's own attention."""
+    device = x.device.type
+    on = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    if on and x.is_floating_point() and x.dtype != torch.float64:
+        return x.to(torch.get_autocast_dtype(device))
+    return x
 
 
 def _as_heads(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> tuple[torch.Size, list[Tensor]]:
@@ -100,21 +123,14 @@ def _as_mask(
     visible = _four_axes(visible.tril() if causal else visible, batch, pairs)
     if mask is None:
         return visible, None
-    if mask.dtype != torch.bool and not mask.is_floating_point():
-        raise ConfigError(f"attn_mask must be boolean or floating point, not {mask.dtype}.")
+    mask = as_additive(mask, q, true_hides=False)
     try:
         mask = _four_axes(mask, batch, pairs)
     except RuntimeError:
         raise ConfigError(
             f"attn_mask of shape {tuple(mask.shape)} must broadcast to {(*batch, *pairs)}."
         ) from None
-    if mask.dtype == torch.bool:
-        return visible & mask, None
-    if mask.numel():
-        highest = mask.detach().masked_fill(~visible, -torch.inf).amax(-1, keepdim=True)
-        visible = visible & ~(mask.isneginf() | (highest - mask > _HIDDEN))
-    bias = torch.where(visible, mask, 0).to(q)
-    return visible, bias if bias.requires_grad or bias.any() else None
+    return split_additive(mask, visible, q)
 
 
 def _build(site: Site, slot: str, choice: Choice | Component, like: Tensor) -> Any:
@@ -129,24 +145,6 @@ def _build(site: Site, slot: str, choice: Choice | Component, like: Tensor) -> A
         warnings.warn(
             f"The {slot} {component.name!r} has parameters, which stay at fixed starting values "
             f"here. To train them, pass the module: {slot}=qgt.Attention(...).{slot}",
-            stacklevel=3,
+            stacklevel=4,
         )
     return component.to(like).requires_grad_(False)
-
-
-def _adjusted(scores: Scores, factor: float, bias: Tensor | None) -> Scores:
-    """Return factor x scores + bias. With a bias, no circuit gives the score any more."""
-    if bias is not None:
-        return Scores(scores.shape, lambda pairs: scores.at(pairs) * factor + bias)
-    test = scores.test and attrs.evolve(scores.test, scale=scores.test.scale * factor)
-    return Scores(scores.shape, lambda pairs: scores.at(pairs) * factor, test)
-
-
-def _dropout(scores: Scores, keep: Tensor, chance: float) -> tuple[Tensor, Tensor]:
-    """Drop keys, and return the factor that undoes the combiner's renormalising over the rest."""
-    values = scores.at(keep > 0)
-    weights = values.masked_fill(keep == 0, torch.finfo(values.dtype).min).softmax(-1) * keep
-    survivors = torch.nn.functional.dropout(torch.ones_like(values), chance)
-    total = weights.sum(-1, keepdim=True)
-    share = (weights * survivors).sum(-1, keepdim=True) / total.masked_fill(total == 0, 1)
-    return keep * (survivors > 0), share

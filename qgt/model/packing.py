@@ -3,9 +3,25 @@
 from collections.abc import Callable
 
 import attrs
-from torch import Tensor
+from torch import Tensor, nn
 
+from qgt.execution.transforms import traced
+from qgt.model.component import Component
 from qgt.model.encoded import Vectors
+
+
+def is_classical(module: nn.Module, *_: object, **__: object) -> bool:
+    """Tell whether a layer runs no circuit. Its loader counts only if another component uses it."""
+    return all(
+        part.slot == "loader" or (part.family == "classical" and not part.takes)
+        for part in module.modules()
+        if isinstance(part, Component)
+    )
+
+
+def needs_batch_axis(module: object) -> bool:
+    """Tell whether backward hooks watch a module, as Opacus's do for each sample's gradient."""
+    return isinstance(module, nn.Module) and any(m._backward_hooks for m in module.modules())
 
 
 def project(projection: Callable[..., Vectors], x: Vectors, padding: Tensor | None) -> Vectors:
@@ -14,7 +30,9 @@ def project(projection: Callable[..., Vectors], x: Vectors, padding: Tensor | No
     It is given the real tokens as one sequence. A place of padding then repeats a token of its own
     sequence. An `Encoded` has the scale 0 there, and so is not read out.
     """
-    if padding is None or not isinstance(x, Tensor) or padding.all() or not padding.any():
+    if padding is None or not isinstance(x, Tensor) or not _packs(projection, padding):
+        return projection(x)
+    if padding.all():
         return projection(x)
     real = ~padding
     places = real.flatten().cumsum(0).view_as(real) - 1
@@ -38,7 +56,13 @@ def project(projection: Callable[..., Vectors], x: Vectors, padding: Tensor | No
 
 def transform(ffn: Callable[[Tensor], Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
     """Return `ffn(x)` at the real tokens, and zeros at padding."""
-    if padding is None or not padding.any():
+    if padding is None:
         return ffn(x)
+    if not _packs(ffn, padding):
+        return ffn(x).masked_fill(padding.unsqueeze(-1), 0)
     y = ffn(x[~padding])
     return y.new_zeros(x.shape).index_put((~padding,), y)
+
+
+def _packs(stage: object, padding: Tensor) -> bool:
+    return not traced() and bool(padding.any()) and not needs_batch_axis(stage)

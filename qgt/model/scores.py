@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qgt.execution.calls import scaling
+from qgt.execution.transforms import traced
 from qgt.model.encoded import Encoded
 
 
@@ -53,7 +54,8 @@ class Scores:
             self._known = pairs, torch.where(pairs, self._compute(pairs), 0)
             return self._known[1]
         known, table = self._known
-        if (missing := pairs & ~known).any():
+        missing = pairs & ~known
+        if traced() or missing.any():
             table = torch.where(missing, self._compute(missing), table)
             self._known = known | missing, table
         return torch.where(pairs, table, 0)

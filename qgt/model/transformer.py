@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Backend, Runner
+from qgt.execution.transforms import opaque, traced
 from qgt.model.attention import as_runner, as_sequences
-from qgt.model.component import Site, check_size
-from qgt.model.packing import transform
+from qgt.model.cache import Cache
+from qgt.model.component import Component, Site, check_size
+from qgt.model.packing import is_classical, needs_batch_axis, transform
 from qgt.noise import Noise
 from qgt.options import Choice
 
@@ -56,17 +58,26 @@ class Block(nn.Module):
         self.ffn = self.site.build("ffn") if feed_forward else None
         self.dropout = _dropout(dropout)
 
-    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+    @opaque(is_classical)
+    def forward(
+        self, x: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
+    ) -> Tensor:
         """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
 
-        The output at padding means nothing, and no circuit is run for it.
+        The output at padding means nothing, and no circuit is run for it. A `Transformer` that is
+        given a `cache` passes it on, with the new tokens alone.
         """
-        shape = x.shape
+        batch = x.shape[:-2]
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
-        x = x + self.dropout(self.mixer(self.mixer_norm(x), padding_mask))
+        cached = {} if cache is None else {"cache": cache}  # Only a cacheable mixer takes it.
+        mixed = self.mixer(self.mixer_norm(x), padding_mask, **cached)
+        if cache is not None and cache.last_only:
+            x, mixed = x[:, -1:], mixed[:, -1:]
+            padding_mask = None if padding_mask is None else padding_mask[:, -1:]
+        x = x + self.dropout(mixed)
         if self.ffn is not None:
             x = x + self.dropout(transform(self.ffn, self.ffn_norm(x), padding_mask))
-        y: Tensor = x if x.shape == shape else x.reshape(shape)
+        y: Tensor = x if len(batch) == 1 else x.reshape(*batch, *x.shape[1:])
         return y
 
 
@@ -163,11 +174,15 @@ class Transformer(nn.Module):
         self.norm = _norm(d_model, norm)
         self.head = nn.Linear(d_model, classes or vocabulary)
 
-    def forward(self, ids: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+    @opaque(is_classical)
+    def forward(
+        self, ids: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
+    ) -> Tensor:
         """Map (batch, tokens) to (batch, tokens, vocabulary), or to (batch, classes).
 
         True in `padding_mask`, (batch, tokens), marks padding, as `padding_id` does. What stands
-        at those places has no effect, even if it is NaN.
+        at those places has no effect, even if it is NaN. With a `cache`, a language model runs only
+        what the last position needs and is not known yet, and gives (batch, 1, vocabulary).
         """
         self._check(ids)
         padding = self._padding(ids, padding_mask)
@@ -175,10 +190,28 @@ class Transformer(nn.Module):
         if self.class_token is not None:
             x = torch.cat([self.class_token.expand(*x.shape[:-2], 1, -1), x], -2)
             padding = None if padding is None else nn.functional.pad(padding, (1, 0))
-        for block in self.blocks:
-            x = block(x, padding)
+        x = self._through_blocks(x, padding) if cache is None else self._last(x, padding, cache)
         logits: Tensor = self.head(self._pool(self.norm(x), padding))
         return logits
+
+    def _through_blocks(self, x: Tensor, padding: Tensor | None) -> Tensor:
+        for block in self.blocks:
+            x = block(x, padding)
+        return x
+
+    def _last(self, embedded: Tensor, padding: Tensor | None, cache: Cache) -> Tensor:
+        """Return the blocks' output at the last position."""
+        if self.classes is not None:
+            raise ConfigError("A cache serves language models, whose tokens see only earlier ones.")
+        if not all(part.cacheable for part in self.modules() if isinstance(part, Component)):
+            return self._through_blocks(embedded, padding)[..., -1:, :]
+        known = cache._resume(self, embedded, padding)
+        x, new_padding = embedded[..., known:, :], None if padding is None else padding[..., known:]
+        for layer, block in enumerate(self.blocks, start=1):
+            cache.last_only = layer == len(self.blocks)
+            x = block(x, new_padding, cache=cache)
+        cache._finish(self, embedded, padding)
+        return x
 
     def _padding(self, ids: Tensor, mask: Tensor | None) -> Tensor | None:
         shape = ids.shape[:-1] if ids.is_floating_point() else ids.shape
@@ -199,7 +232,9 @@ class Transformer(nn.Module):
         if self.positions is None:
             return x
         if padding is None:
-            return x + self.positions.weight[: x.shape[-2]]
+            if not needs_batch_axis(self.positions):
+                return x + self.positions.weight[: x.shape[-2]]
+            padding = x.new_zeros(x.shape[:-1], dtype=torch.bool)
         places: Tensor = self.positions(((~padding).cumsum(-1) - 1).clamp(min=0))
         return x + places
 
@@ -234,7 +269,7 @@ class Transformer(nn.Module):
                 f"This model's context is {self.context} tokens, and the input has "
                 f"{ids.shape[-1]}. Shorten it, or build the model with a longer context."
             )
-        if isinstance(self.tokens, nn.Embedding) and ids.numel():
+        if isinstance(self.tokens, nn.Embedding) and ids.numel() and not traced():
             low, high = map(int, ids.aminmax())
             if low < 0 or high >= self.tokens.num_embeddings:
                 raise ConfigError(

@@ -111,7 +111,7 @@ def test_one_shot_gives_finite_values_and_gradients(coherent):
         (nn.Linear(4, 4), {}, "not a Linear"),
         (nn.MultiheadAttention(4, 2, kdim=3), {}, "kdim"),
         (nn.MultiheadAttention(4, 2, add_bias_kv=True, add_zero_attn=True), {}, "kv, add_zero"),
-        (nn.MultiheadAttention(4, 2, dropout=0.1), {}, "eval"),
+        (nn.MultiheadAttention(4, 2, dropout=0.1), {"coherent_heads": True, **QLA}, "dropout=0"),
         (nn.MultiheadAttention(4, 2), {"projection": "ansatz"}, "no weight"),
         (nn.MultiheadAttention(4, 2), {"coherent_heads": True}, "'lcu' and 'block'"),
         (nn.MultiheadAttention(6, 2), {"coherent_heads": True, **QLA}, "power of two"),

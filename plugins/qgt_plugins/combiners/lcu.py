@@ -26,6 +26,7 @@ class LCUCombiner(Combiner):
 
     family = "qla"
     twin = "softmax"
+    cacheable = True
     takes = ("vector",)
 
     @attrs.frozen
@@ -36,7 +37,8 @@ class LCUCombiner(Combiner):
 
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
-        self.equals_twin = options.softmax == "classical"
+        # The polynomials depend on the number of keys, masked ones included.
+        self.equals_twin = self.cacheable = options.softmax == "classical"
 
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Vectors:
         options, runner = self.options, self.site.runner

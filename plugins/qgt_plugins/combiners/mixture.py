@@ -23,6 +23,7 @@ class MixtureCombiner(Combiner):
 
     family = "pqc"
     twin = "softmax"
+    cacheable = True
     takes = ("vector", "features")
     circuit_parameters = ("angles",)
     Options = HeadAnsatz

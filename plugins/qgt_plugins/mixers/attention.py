@@ -6,11 +6,13 @@ import attrs
 from torch import Tensor
 
 from qgt import Attention
-from qgt.model import Mixer, Site
+from qgt.model import Cache, Mixer, Site
 
 
 class AttentionMixer(Mixer):
     """Multi-head attention with the layer's loader, projection, scorer, selector and combiner."""
+
+    cacheable = True
 
     @attrs.frozen
     class Options:
@@ -26,6 +28,8 @@ class AttentionMixer(Mixer):
             site.width, site.heads, causal=site.causal, bias=site.bias, backend=site.runner, **slots
         )
 
-    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
-        y: Tensor = self.attention(x, padding_mask, skip_padding=True)
+    def forward(
+        self, x: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
+    ) -> Tensor:
+        y: Tensor = self.attention(x, padding_mask, skip_padding=True, cache=cache)
         return y

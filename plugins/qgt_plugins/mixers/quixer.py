@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from qgt import Circuit, Expectations, Weight, ops
 from qgt.circuit import Parameter, input_range, select
-from qgt.model import Mixer, Site, pauli_word
+from qgt.model import Cache, Mixer, Site, pauli_word
 from qgt.options import within
 from qgt_plugins.subroutines.ansatz import Ansatz
 from qgt_plugins.subroutines.indexing import index_qubits
@@ -38,6 +38,7 @@ class QuixerMixer(Mixer):
 
     family = "pqc"
     twin = "fourier"
+    cacheable = True
     circuit_parameters = ("amplitudes", "phases", "polynomial", "angles")
     example = {"qubits": 2, "layers": 1, "degree": 2, "reach": 2}  # noqa: RUF012
 
@@ -64,14 +65,20 @@ class QuixerMixer(Mixer):
         self.angles = options.new_angles(options.qubits)
         self.second = nn.Linear(3 * options.qubits, site.width, bias=site.bias)
 
-    def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
+    ) -> Tensor:
+        wanted = slice(None)
+        if cache is not None:
+            wanted = slice(-1 if cache.last_only else -x.shape[1], None)
+            x, padding_mask = cache.extend(x), cache.extend_mask(padding_mask)
         batch, tokens, _ = x.shape
         real = x.new_ones(batch, tokens, dtype=torch.bool)
         real = real if padding_mask is None else ~padding_mask
-        windows = self._windows(self.first(x), real)  # (batch, tokens, taps x angles)
+        windows = self._windows(self.first(x), real)[:, wanted]  # (batch, tokens, taps x angles)
         weights = torch.cat([getattr(self, name).flatten() for name in self.circuit_parameters])
         runner = self.site.runner.per_success()
-        means = runner.run(self.circuit, self.measurement, windows, weights, real)
+        means = runner.run(self.circuit, self.measurement, windows, weights, real[:, wanted])
         passed, paulis = means[..., :1], means[..., 1:]
         least = 1 / runner.shots if runner.shots else torch.finfo(means.dtype).eps
         y: Tensor = self.second(paulis / passed.clamp(min=least))

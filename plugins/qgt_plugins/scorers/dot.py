@@ -7,6 +7,8 @@ from qgt_plugins.subroutines.gain import Gain, gained, new_gain
 class DotScorer(Scorer):
     """q . k / sqrt(head width), times a trained `gain` if that is set."""
 
+    cacheable = True
+
     Options = Gain
 
     def __init__(self, site: Site, options: Gain) -> None:

@@ -22,6 +22,7 @@ class FidelityScorer(Scorer):
 
     family = "pqc"
     twin = "dot"
+    cacheable = True
     takes = ("vector", "features")
     circuit_parameters = ("angles",)
 

@@ -15,6 +15,8 @@ class GaussianScorer(Scorer):
     QSANN (Li, Zhao and Wang, 2022): exp(-(<Z_q> - <Z_k>)^2), normalised over the keys.
     """
 
+    cacheable = True
+
     @attrs.frozen
     class Options(Gain):
         features: int | None = attrs.field(default=None, validator=within(1))

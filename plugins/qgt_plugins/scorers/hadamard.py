@@ -28,6 +28,7 @@ class HadamardScorer(Scorer):
 
     family = "qla"
     twin = "dot"
+    cacheable = True
     takes = ("vector", "features")
 
     @attrs.frozen

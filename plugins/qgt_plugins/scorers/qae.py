@@ -25,6 +25,7 @@ class QAEScorer(Scorer):
 
     family = "qla"
     twin = "dot"
+    cacheable = True
     takes = ("vector", "features")
     example: ClassVar[Mapping[str, Any]] = {"bits": 2}
 

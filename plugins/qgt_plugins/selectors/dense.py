@@ -8,5 +8,7 @@ from qgt.model import Scores, Selector
 class DenseSelector(Selector):
     """Keeps every visible key."""
 
+    cacheable = True
+
     def forward(self, scores: Scores, visible: Tensor) -> Tensor:
         return visible

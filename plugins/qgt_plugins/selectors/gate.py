@@ -22,6 +22,7 @@ class GateSelector(Selector):
 
     family = "pqc"
     twin = "dense"
+    cacheable = True
     circuit_parameters = ("angles",)
 
     @attrs.frozen(kw_only=True)

@@ -22,6 +22,7 @@ class GroverSelector(Selector):
 
     family = "qla"
     twin = "topk"
+    cacheable = True
     example: ClassVar[Mapping[str, Any]] = {"k": 1}
     Options = Search
 

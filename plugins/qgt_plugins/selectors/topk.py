@@ -11,6 +11,8 @@ from qgt.options import within
 class TopKSelector(Selector):
     """Scans all visible keys and keeps the `k` highest signed scores. Ties go to the earlier."""
 
+    cacheable = True
+
     @attrs.frozen
     class Options:
         k: int = attrs.field(default=2, validator=within(1))

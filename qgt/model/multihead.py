@@ -1,0 +1,107 @@
+"""What `Attention` needs to copy torch's `nn.MultiheadAttention` and to stand in for it."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+
+from qgt.errors import ConfigError
+
+
+class NotFused:
+    """Stands where torch's encoder looks for the weights of its fused kernel.
+
+    That kernel would skip the circuits. Torch leaves it for any weight that has a
+    `__torch_function__`, and other code that computes with this one is told why it cannot.
+    """
+
+    @property
+    def weight(self) -> "NotFused":
+        """Itself, for `out_proj.weight` and `out_proj.bias`."""
+        return self
+
+    bias = weight
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
+        raise ConfigError(
+            "qgt.Attention has no in_proj_weight, in_proj_bias or out_proj to compute with. Call "
+            "the layer, or use its query, key, value and output projections."
+        )
+
+
+def call(
+    attend: Callable[..., Any],
+    batch_first: bool,
+    /,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    key_padding_mask: Tensor | None = None,
+    need_weights: bool = True,
+    attn_mask: Tensor | None = None,
+    average_attn_weights: bool = True,
+    is_causal: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """Answer a call with the arguments of `nn.MultiheadAttention` through `attend`."""
+    if query.is_nested:  # Torch's encoder packs a padded batch like this before its first layer.
+        return _on_nested(attend, query), None
+    turned = query.ndim == 3 and not batch_first
+    x, *memory = (t.transpose(0, 1) if turned else t for t in (query, key, value))
+    if is_causal and attn_mask is None:
+        attn_mask = x.new_ones(x.shape[-2], memory[0].shape[-2], dtype=torch.bool).triu(1)
+    masks = () if attn_mask is None else (attn_mask,)
+    if key_padding_mask is not None and key_padding_mask.is_floating_point():
+        added = key_padding_mask.reshape(-1, 1, 1, key_padding_mask.shape[-1])  # Any numbers.
+        masks, key_padding_mask = (*masks, added), None  # type: ignore[assignment]
+    result = attend(
+        x,
+        key_padding_mask,
+        memory=None if query is key is value else tuple(memory),
+        attn_mask=masks or None,
+        need_weights=need_weights,
+    )
+    y, weights = result if need_weights else (result, None)
+    if weights is not None and average_attn_weights:
+        weights = weights.mean(-3)
+    return y.transpose(0, 1) if turned else y, weights
+
+
+def _on_nested(attend: Callable[..., Tensor], sequences: Tensor) -> Tensor:
+    lengths = [len(sequence) for sequence in sequences.unbind()]
+    x = sequences.to_padded_tensor(0.0)
+    padding = torch.arange(x.shape[1]) >= torch.tensor(lengths)[:, None]
+    y = attend(x, padding.to(x.device), skip_padding=True)
+    return torch.nested.as_nested_tensor([row[:n] for row, n in zip(y, lengths, strict=True)])
+
+
+def check_copyable(mha: nn.MultiheadAttention) -> None:
+    """Refuse a module that `Attention` cannot equal."""
+    if not isinstance(mha, nn.MultiheadAttention):
+        raise ConfigError(f"from_torch takes an nn.MultiheadAttention, not a {type(mha).__name__}.")
+    extras = {
+        "kdim or vdim": mha.in_proj_weight is None,
+        "add_bias_kv": mha.bias_k is not None,
+        "add_zero_attn": mha.add_zero_attn,
+        "a forward method of its own": type(mha).forward is not nn.MultiheadAttention.forward,
+    }
+    if used := [name for name, on in extras.items() if on]:
+        raise ConfigError(
+            f"qgt.Attention cannot copy an nn.MultiheadAttention with {', '.join(used)}. "
+            "Copy a module that was built without."
+        )
+
+
+def copy_rows(source: Tensor | None, projections: tuple[Any, ...], name: str) -> None:
+    """Share the rows of `source` out among the projections. What was frozen stays so."""
+    if source is None:
+        return
+    for projection, rows in zip(projections, source.detach().chunk(len(projections)), strict=True):
+        target = getattr(projection, name, None)
+        if not isinstance(target, nn.Parameter) or target.shape != rows.shape:
+            raise ConfigError(
+                f"The projection {projection.name!r} has no {name} laid out as in nn.Linear to "
+                "copy into. Choose 'linear' or 'block'."
+            )
+        target.requires_grad_(target.requires_grad and source.requires_grad).detach().copy_(rows)

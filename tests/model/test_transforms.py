@@ -1,0 +1,207 @@
+"""Layers under `torch.compile`, `torch.func`, autocast and activation checkpointing."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.func import functional_call, grad, hessian, jacfwd, jacrev, vmap
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import qgt
+from qgt.errors import ConfigError
+from qgt.execution import Runner
+from qgt_plugins.presets import PRESETS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+
+TINY = PRESETS["tiny"]["model"]
+SMALL = {"scorer": "hadamard", "ffn": {"name": "ansatz", "qubits": 2, "layers": 1}}
+TURN = qgt.Circuit(1, [qgt.ops.RY(qgt.Input(0), 0)])
+Z = qgt.Expectations(["Z"])
+
+
+def step(module, call, *inputs):
+    """Return the value, the gradients and the bill of one training step."""
+    module.zero_grad()
+    with qgt.Bill() as bill:
+        y = call(*inputs)
+        y.sin().sum().backward()
+    return y, [p.grad for p in module.parameters()], bill.as_dict()
+
+
+def assert_same_step(got, wanted):
+    assert_close(got[:2], wanted[:2])
+    assert got[2] == wanted[2]
+
+
+@pytest.mark.parametrize("sampling", [{}, {"shots": 20, "seed": 1}], ids=["exact", "shots"])
+def test_compiled_tiny_gives_eagers_values_gradients_and_bill(sampling):
+    model = qgt.Transformer(9, padding_id=0, **TINY, **sampling)
+    twin = copy.deepcopy(model)
+    compiled = torch.compile(twin, backend="aot_eager")
+    for ids in (torch.tensor([[3, 1, 4]]), torch.tensor([[0, 2], [7, 1]])):
+        assert_same_step(step(twin, compiled, ids), step(model, model, ids))
+
+
+def test_the_code_around_circuits_is_compiled():
+    graphs, layer = [], qgt.Attention(4, scorer="hadamard")
+
+    def around(x):
+        y = qgt.attention(*[layer(x.cos())] * 3, scorer="hadamard")
+        return qgt.run(TURN, Z, inputs=y.sin()[:, :1]).exp()
+
+    compiled = torch.compile(around, backend=lambda graph, _: graphs.append(graph) or graph)
+    x = torch.randn(3, 4)
+    assert_same_step(step(layer, compiled, x), step(layer, around, x))
+    assert all(any(name in graph.code for graph in graphs) for name in ("cos", "sin", "exp"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        SMALL,
+        {},
+        {"selector": "topk"},
+        SMALL | {"shots": 20, "seed": 1},
+        {"scorer": "hadamard", "selector": "grover", "shots": 20},
+    ],
+    ids=["exact", "classical", "topk", "shots", "search"],
+)
+def test_vmap_of_grad_equals_the_loop_and_its_bill(options):
+    model = qgt.Transformer(9, d_model=4, layers=2, padding_id=0, **options)
+    twin, ids = copy.deepcopy(model), torch.tensor([[3, 1, 4], [0, 2, 7], [5, 0, 0]])
+    weights = {name: p.detach() for name, p in twin.named_parameters()}
+    torch.manual_seed(0)
+    with qgt.Bill() as mapped:
+        slope = grad(lambda w, row: functional_call(twin, w, (row,)).sin().sum())
+        got = vmap(slope, (None, 0))(weights, ids)
+    torch.manual_seed(0)
+    with qgt.Bill() as looped:
+        loop = [torch.autograd.grad(model(row).sin().sum(), model.parameters()) for row in ids]
+    assert_close(list(got.values()), [torch.stack(parts) for parts in zip(*loop, strict=True)])
+    assert mapped.as_dict() == looped.as_dict()
+
+
+def test_vmap_over_an_ensemble_and_then_backward():
+    blocks, x = [qgt.Block(4, **SMALL) for _ in range(2)], torch.randn(3, 4)
+    weights, _ = torch.func.stack_module_state(blocks)
+    y = vmap(lambda w: functional_call(blocks[0], w, (x,)))(weights)
+    wanted = torch.stack([block(x) for block in blocks])
+    (y.sin().sum() + wanted.sin().sum()).backward()
+    assert_close(y, wanted)
+    assert_close(weights["ffn.angles"].grad, torch.stack([b.ffn.angles.grad for b in blocks]))
+
+
+def test_jacrev_of_a_layer_a_function_and_a_circuit():
+    x, layer = torch.randn(3, 4), qgt.Attention(4, scorer="hadamard")
+    for function in (
+        qgt.Block(4, **SMALL),
+        lambda x: layer(x, x, x, need_weights=False)[0],
+        lambda x: qgt.attention(x, x, x, is_causal=True, scorer="hadamard"),
+    ):
+        assert_close(jacrev(function)(x), torch.autograd.functional.jacobian(function, x))
+    angles = torch.tensor([[0.3], [1.2]])
+    slopes = vmap(jacrev(lambda a: qgt.run(TURN, Z, inputs=a)))(angles)
+    assert_close(slopes[..., 0], -angles.sin())
+
+
+def test_vmap_keeps_its_promises_about_randomness():
+    def sampled(angle):
+        return qgt.run(TURN, Z, inputs=torch.ones(1), shots=10**6) + angle
+
+    assert vmap(sampled, randomness="different")(torch.zeros(3)).unique().numel() == 3
+    with pytest.raises(ConfigError, match="randomness='same'"):
+        vmap(sampled, randomness="same")(torch.zeros(3))
+    block, x = qgt.Block(4, dropout=0.5, **SMALL), torch.randn(3, 4).expand(2, 3, 4)
+    assert torch.equal(*vmap(block, randomness="same")(x))
+    assert not torch.equal(*vmap(block, randomness="different")(x))
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (lambda m, x: jacfwd(m)(x), "forward-mode"),
+        (lambda m, x: hessian(lambda x: m(x).sum())(x), "forward-mode"),
+        (lambda m, x: jacrev(jacrev(m))(x), "first derivatives"),
+        (lambda m, x: torch.export.export(m, (x,)), "torch.export"),
+        (lambda m, x: torch.jit.trace(m, (x,)), "torch.jit.trace"),
+    ],
+)
+def test_what_circuits_cannot_do_is_refused_by_name_and_classical_layers_can(transform, message):
+    x = torch.randn(2, 4)
+    with pytest.raises(ConfigError, match=message):
+        transform(qgt.Block(4, **SMALL), x)
+    transform(qgt.Block(4), x)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize(
+    "runner",
+    [
+        lambda: Runner(shots=20, seed=1),
+        lambda: Runner(shots=20),
+        lambda: Runner(shots=20, seed=1, gradient="spsa"),
+        lambda: Runner(shots=20, seed=1, gradient="exact"),
+    ],
+    ids=["seeded", "unseeded", "spsa", "exact gradient"],
+)
+def test_checkpointing_draws_the_same_shots_again(runner, reentrant):
+    """One block serves three times, twice on the same input, and two steps follow each other."""
+    plain = qgt.Block(4, backend=runner(), **SMALL)
+    saving, x = copy.deepcopy(plain), torch.randn(2, 4, requires_grad=True)
+
+    def two_steps(block, call):
+        torch.manual_seed(0)
+        return [step(block, lambda: call(call(x)) + call(x).cos())[:2] for _ in range(2)]
+
+    got = two_steps(saving, lambda x: checkpoint(saving, x, use_reentrant=reentrant))
+    assert_close(got, two_steps(plain, plain))
+
+
+@pytest.mark.parametrize("engine", ["kernel", "torch"])
+def test_autocast_never_simulates_in_16_bits(engine):
+    angles, backend = torch.rand(5, 1, requires_grad=True), {"name": "native", "engine": engine}
+    with torch.autocast("cpu"):
+        y = qgt.run(TURN, Z, inputs=angles, backend=backend)
+        y.sum().backward()
+    assert_close((y, angles.grad), (angles.cos(), -angles.sin()))
+
+
+def test_autocast_casts_mixed_inputs_as_torch_does():
+    q, k, v = torch.randn(3, 2, 5, 8)
+    with torch.autocast("cpu"):
+        wanted = nn.functional.scaled_dot_product_attention(q, k, v.bfloat16())
+        got = qgt.attention(q, k, v.bfloat16(), scorer="hadamard")
+    assert_close(got, wanted, atol=0.03, rtol=0.03)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_simulated_in_float32_and_rounded(dtype):
+    angles = torch.rand(5, 1).to(dtype)
+    assert_close(qgt.run(TURN, Z, inputs=angles), angles.float().cos().to(dtype))
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"backend": {"name": "native", "engine": "torch"}},
+        {"gradient": "parameter-shift"},
+        {"noise": {"depolarizing": 0.01}},
+    ],
+)
+def test_a_row_that_is_not_run_has_no_effect_on_any_gradient(options, bad):
+    loading = qgt.ops.Prepare([qgt.Input(0), qgt.Input(1)], [0])
+    circuit = qgt.Circuit(1, [loading, qgt.ops.RY(qgt.Weight(0), 0)])
+
+    def slopes(second):
+        x = torch.tensor([[0.6, 0.8], [second, 1.0]], requires_grad=True)
+        w, where = torch.ones(1, requires_grad=True), torch.tensor([True, False])
+        y = qgt.run(circuit, Z, inputs=x, weights=w, where=where, **options)
+        return torch.autograd.grad(y.sum(), (x, w))
+
+    assert_close(slopes(bad), slopes(0.5))
+    assert not slopes(bad)[0][1].any()
