@@ -10,6 +10,7 @@ from qgt.lazy import lazy_names
 
 if TYPE_CHECKING:
     from qgt.circuit import Circuit, Input, Weight, ops
+    from qgt.conversion.converting import convert
     from qgt.errors import QgtError
     from qgt.execution import Backend, Bill, Expectations, Probabilities, Statevector, run
     from qgt.model import Attention, Block, Encoded, Transformer
@@ -36,6 +37,7 @@ __all__ = [
     "Transformer",
     "Weight",
     "attention",
+    "convert",
     "hookimpl",
     "load",
     "ops",
@@ -46,6 +48,7 @@ __all__ = [
 
 _HOMES = {
     "qgt.circuit": ("Circuit", "Input", "Weight", "ops"),
+    "qgt.conversion.converting": ("convert",),
     "qgt.errors": ("QgtError",),
     "qgt.execution": ("Backend", "Bill", "Expectations", "Probabilities", "Statevector", "run"),
     "qgt.model": ("Attention", "Block", "Encoded", "Transformer"),

@@ -1,17 +1,22 @@
-"""Run a Hugging Face Transformers model's attention through `qgt.attention`."""
+"""Run the attention of Hugging Face Transformers models on circuits, and load converted models."""
 
+import importlib.util
+import os
 from typing import Any
 
-from torch import Tensor, nn
-
-from qgt.errors import ConfigError
+from qgt.conversion import recipes
+from qgt.conversion.converting import convert
+from qgt.conversion.interface import SLOTS
+from qgt.conversion.part import Part
+from qgt.conversion.registering import WHEN_BUILT, add_implementation, watch_models
+from qgt.errors import ConfigError, suggest
 from qgt.execution import Backend, Runner
+from qgt.model import Component
 from qgt.model.attention import as_runner
-from qgt.model.functional import attention
 from qgt.noise import Noise
 from qgt.options import Choice
 
-__all__ = ["register"]
+__all__ = ["load", "register"]
 
 
 def register(
@@ -23,48 +28,84 @@ def register(
     noise: Noise | None = None,
     **slots: Any,
 ) -> str:
-    """Register an attention implementation with Transformers, and return its name.
+    """Register an attention implementation with Transformers, for all layers of a model.
 
-    Pass that name as `attn_implementation` when loading a model. `slots` are the loader, scorer,
-    selector and combiner of `qgt.attention`. Each layer is a stage of the bill. Registering a
-    name again changes the models that use it.
+    Each attention gets its own stage on the bill, and its own weights for components that have
+    some. Registering a name again changes the models that use it, whose unchanged components keep
+    their weights. A model that would not call the implementation is refused.
+
+    Args:
+        name: The implementation's name.
+        backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
+        **slots: The loader, scorer, selector and combiner, as for `qgt.attention`. A module that
+            has weights is copied into each layer.
+
+    Returns:
+        The name, to pass as `attn_implementation` when loading a model.
+
+    Raises:
+        ConfigError: If Transformers is not installed, or a slot is unknown.
     """
-    try:
-        from transformers import AttentionInterface, AttentionMaskInterface
-    except ImportError:
-        raise ConfigError("This needs Transformers. Run: pip install transformers") from None
+    _require_transformers()
+    for slot in slots.keys() - SLOTS:
+        raise ConfigError(f"register has no slot {slot!r}. {suggest(slot, SLOTS, 'Slots')}")
+    add_implementation(name, slots, as_runner(backend, shots, seed, noise))
+    return name
+
+
+def load(
+    model_class: Any,
+    folder: str | os.PathLike[str],
+    *,
+    backend: Choice | Backend | Runner = "native",
+    shots: int | None = None,
+    seed: int | None = None,
+    noise: Noise | None = None,
+    **options: Any,
+) -> Any:
+    """Open a model from `qgt.convert` that `save_pretrained` wrote, with its circuits' weights.
+
+    Args:
+        model_class: The model's class, or an auto class such as `AutoModelForCausalLM`.
+        folder: Its folder, or its name on the hub.
+        backend, shots, seed, noise: As for `qgt.run`. They are not stored with the model.
+        **options: Further arguments of `from_pretrained`, such as `dtype`.
+
+    Returns:
+        The converted model, in evaluation mode.
+
+    Raises:
+        ConfigError: If the folder holds no converted model of that class, or lacks its weights.
+    """
+    _require_transformers()
     runner = as_runner(backend, shots, seed, noise)
 
-    def forward(
-        module: nn.Module,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        attention_mask: Tensor | None,
-        dropout: float = 0.0,
-        scaling: float | None = None,
-        is_causal: bool | None = None,
-        **more: Any,
-    ) -> tuple[Tensor, None]:
-        for extra in ("softcap", "s_aux", "position_bias"):
-            if more.get(extra) is not None:
-                raise ConfigError(f"qgt's attention has no {extra}, which this model needs.")
-        causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-        layer = getattr(module, "layer_idx", None)
-        y = attention(
-            query,
-            key,
-            value,
-            attention_mask,
-            dropout,
-            bool(causal) and attention_mask is None and query.shape[-2] > 1,  # One token: cached.
-            scale=scaling,
-            enable_gqa=key.shape[1] != query.shape[1],
-            backend=runner if layer is None else runner.at(f"layer{layer + 1}"),
-            **slots,
-        )
-        return y.transpose(1, 2).contiguous(), None
+    def convert_again(model: Any) -> None:
+        for recipe in recipes.stored(model.config):
+            if recipe["model"] == type(model).__name__:
+                parts = recipe["components"]
+                convert(model, layers=recipe["layers"], classical=True, backend=runner, **parts)
 
-    AttentionInterface.register(name, forward)
-    AttentionMaskInterface.register(name, AttentionMaskInterface()["sdpa"])
-    return name
+    watch_models()
+    token = WHEN_BUILT.set(convert_again)
+    try:
+        options = {"use_safetensors": True, "trust_remote_code": False, **options}
+        model, report = model_class.from_pretrained(folder, output_loading_info=True, **options)
+    finally:
+        WHEN_BUILT.reset(token)
+    if not any(isinstance(module, Component) for module in model.modules()):
+        saved = recipes.stored(model.config)
+        raise ConfigError(
+            f"{folder} holds a converted {saved[0]['model']}. Load it with that class."
+            if saved
+            else f"{folder} was not saved from qgt.convert. Open it with from_pretrained."
+        )
+    added = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, Part))
+    if missing := sorted(key for key in report["missing_keys"] if key.startswith(added)):
+        raise ConfigError(f"{folder} lacks the weights {missing[0]}. Save the model again.")
+    return model
+
+
+def _require_transformers() -> None:
+    if importlib.util.find_spec("transformers") is None:
+        raise ConfigError("This needs Transformers. Run: pip install transformers")

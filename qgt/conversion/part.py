@@ -1,0 +1,45 @@
+"""The modules that qgt adds to another model."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+
+class Part(nn.Module):
+    """A module that is added to another model, and keeps its own starting values there.
+
+    Transformers builds a model without storage, loads what the checkpoint has, and fills the rest
+    by rules that know nothing of circuits. It leaves alone what it has marked as initialised.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._start: dict[str, Tensor] = {}
+
+    def fitted_to(self, host: nn.Module) -> Self:
+        """Take the host's device and mode, and its dtype if that is at least float32."""
+        like = next((p for p in host.parameters() if p.is_floating_point()), torch.empty(0))
+        dtype = torch.promote_types(like.dtype, torch.float32)
+        self.to(None if like.is_meta else like.device, dtype).train(host.training)
+        self._start = dict(self._tensors()) if like.is_meta else {}
+        for item in (*self.modules(), *self.parameters(), *self.buffers()):
+            item._is_hf_initialized = True  # type: ignore[union-attr]
+        return self
+
+    def fill_missing(self) -> None:
+        """Give the tensors that a checkpoint did not have their starting values."""
+        for name, tensor in self._tensors():
+            if name in self._start and not getattr(tensor, "_is_hf_initialized", False):
+                tensor.detach().copy_(self._start[name].detach())
+        self._start = {}
+
+    def widened(self, x: Tensor) -> Tensor:
+        """Return `x` in the dtype of the parameters; without any, in at least float32."""
+        own = next(self.parameters(), None)
+        return x.to(torch.promote_types(x.dtype, torch.float32) if own is None else own.dtype)
+
+    def _tensors(self) -> Iterator[tuple[str, Tensor]]:
+        yield from self.named_parameters()
+        yield from self.named_buffers()
