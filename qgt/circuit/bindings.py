@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit.parameters import Expression, Parameter, Symbol, evaluate
+from qgt.devices import sent
 
 
 @attrs.frozen(eq=False)
@@ -51,12 +52,12 @@ class Bindings:
         groups, columns, scales, constants = layout
         tensors = [self.groups[group] for group in groups]
         if not tensors:
-            return self.weights.new_tensor(constants)
+            return sent(constants.copy(), self.weights)
         shape = np.broadcast_shapes(*(tensor.shape[:-1] for tensor in tensors))
         starts = np.cumsum([0, *(tensor.shape[-1] for tensor in tensors)])
         joined = torch.cat([tensor.expand(*shape, -1) for tensor in tensors], -1)
-        picked = joined[..., torch.as_tensor(starts[columns[0]] + columns[1])]
-        return torch.addcmul(picked.new_tensor(constants), picked, picked.new_tensor(scales))
+        picked = joined[..., sent(starts[columns[0]] + columns[1], joined, torch.int64)]
+        return torch.addcmul(sent(constants, picked), picked, sent(scales, picked))
 
     def table(self, parameters: Sequence[Parameter]) -> Tensor:
         """Return the parameters' values in each row that is run, (rows, parameters)."""

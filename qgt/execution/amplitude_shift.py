@@ -19,6 +19,7 @@ from torch import Tensor
 from qgt.circuit import GATES, Bindings, Circuit, Lowered, Parameter, Symbol, input_range
 from qgt.circuit.angles import singular, unit
 from qgt.circuit.lowering import nonlinear_amplitudes
+from qgt.devices import sent
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
 from qgt.execution.measurements import Measurement
@@ -70,7 +71,7 @@ def stuck_amplitudes(
     vectors: Tensor, parameters: tuple[Parameter, ...], sampled: bool = False
 ) -> Tensor:
     """Mark the entries of (..., branches, amplitudes) that need circuits of their own."""
-    symbolic = vectors.new_tensor([isinstance(p, Symbol) for p in parameters]).bool()
+    symbolic = sent([isinstance(p, Symbol) for p in parameters], vectors, torch.bool)
     stuck = singular(unit(vectors.detach()), sampled) & (vectors != 0).any(-1, keepdim=True)
     return stuck & symbolic.view(vectors.shape[-2:])
 

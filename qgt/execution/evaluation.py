@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import Bindings, Circuit, lower, ops
+from qgt.devices import in_float64, sent
 from qgt.errors import ConfigError
 from qgt.execution import readout
 from qgt.execution.backend import Backend, Job, described
@@ -202,7 +203,9 @@ class Evaluator:
         for setting in narrowed(measurement, _NARROW) if apart else settings(measurement):
             parts.append(self._means(circuit, measurement, setting, bindings))
             order += setting.words
-        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)[:, np.argsort(order)]
+        if len(parts) == 1:
+            return parts[0]
+        return torch.cat(parts, -1)[:, sent(np.argsort(order), parts[0], torch.int64)]
 
     def _means(
         self, circuit: Circuit, measurement: Expectations, setting: Setting, bindings: Bindings
@@ -217,8 +220,8 @@ class Evaluator:
         if self.shots is None or self.noise.calibrates:
             return means(outcomes, measurement, setting)
         # Whole counts add up exactly, so an eigenstate gives exactly 1.
-        counts = (outcomes.double() * self.shots).round()
-        return (means(counts, measurement, setting) / self.shots).to(outcomes)
+        counts = (in_float64(outcomes) * self.shots).round()
+        return (means(counts, measurement, setting) / self.shots).to(outcomes.dtype).to(outcomes)
 
     def _is_wide(self, measurement: Probabilities) -> bool:
         """Tell whether to ask for the shots themselves, since the outcomes outnumber them."""

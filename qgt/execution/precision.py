@@ -6,6 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
+from qgt.devices import in_float64
 from qgt.errors import ConfigError
 from qgt.execution.backend import make_backend
 from qgt.execution.bill import Bill, Charge
@@ -66,11 +67,11 @@ def _shots_times_error_squared(charge: Charge, epsilon: float) -> float:
     exact = call.known and call.results is not None and not (noise.on_gates and noise.trajectories)
     if exact and charge.shots:
         call = _without_shots(call, noise)
-    scales = call.scales.double().abs()
-    reach = scales * (1 if how.values is None else how.values.abs().max())
+    scales = in_float64(call.scales).abs()
+    reach = scales * (1 if how.values is None else float(how.values.abs().max()))
     shots = 2 * reach.square() * _mitigation_spread(call, noise)
     if exact and noise.mitigation == "none" and call.results is not None:
-        variance = scales.square() * _variance(call, call.results)
+        variance = scales.square() * _variance(call, call.results).to(scales.device)
         shots = torch.minimum(shots, 2 * variance + 4 * reach * epsilon / 3)
     return float(shots.max())
 

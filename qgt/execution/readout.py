@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qgt.devices import sent
 from qgt.errors import ConfigError
 
 
 def misread(outcomes: Tensor, flips: Sequence[float]) -> Tensor:
     """Return the chances of what is read, given those of reading 1 for 0 and 0 for 1."""
     up, down = flips
-    confusion = outcomes.new_tensor([[1 - up, down], [up, 1 - down]])
+    confusion = sent([[1 - up, down], [up, 1 - down]], outcomes)
     return _on_each_qubit(confusion.expand(_qubits(outcomes), 2, 2), outcomes)
 
 
@@ -24,12 +25,12 @@ def misread_shots(
     shares: Tensor, flips: Sequence[float], shots: int, generator: np.random.Generator
 ) -> Tensor:
     """Flip each bit of each shot at random, at a cost that does not grow with `shots`."""
-    counts = (shares.double().nan_to_num() * shots).round().long().numpy(force=True)
+    counts = (shares.cpu().double().nan_to_num() * shots).round().long().numpy(force=True)
     for qubit in range(_qubits(shares)):
         halves = counts.reshape(len(counts) << qubit, 2, -1)
         flipped = generator.binomial(halves, np.array(flips)[:, None])
         counts = (halves - flipped + flipped[:, ::-1]).reshape(counts.shape)
-    return torch.from_numpy(counts / shots).to(shares).masked_fill(shares.isnan(), torch.nan)
+    return sent(counts / shots, shares).masked_fill(shares.isnan(), torch.nan)
 
 
 def misread_bits(bits: Tensor, flips: Sequence[float], generator: np.random.Generator) -> Tensor:
@@ -62,7 +63,7 @@ def correction(calibration: Tensor) -> Tensor:
 
 def corrected(outcomes: Tensor, inverses: Tensor) -> Tensor:
     """Undo read-out errors. Nothing is clipped, which would bias it, so entries may be negative."""
-    return _on_each_qubit(inverses.to(outcomes), outcomes)
+    return _on_each_qubit(sent(inverses, outcomes), outcomes)
 
 
 def _on_each_qubit(matrices: Tensor, outcomes: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import Circuit, ops
+from qgt.devices import sent
 from qgt.execution.folding import fold
 from qgt.execution.measurements import Expectations, Measurement, Probabilities
 
@@ -77,7 +78,7 @@ def rotated(
 
 def means(probabilities: Tensor, measurement: Expectations, setting: Setting) -> Tensor:
     """Return the setting's words' means from its outcomes' probabilities, (rows, words)."""
-    return probabilities @ _eigenvalues(measurement, setting).to(probabilities)
+    return probabilities @ sent(_eigenvalues(measurement, setting), probabilities)
 
 
 @functools.lru_cache(maxsize=64)

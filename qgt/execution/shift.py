@@ -17,6 +17,7 @@ from torch import Tensor
 
 from qgt.circuit import GATES, Bindings, Circuit, Input, Lowered, Symbol, lower
 from qgt.circuit.angles import wrapped
+from qgt.devices import sent
 from qgt.execution.amplitude_shift import sampled_trees
 from qgt.execution.backend import first_order
 from qgt.execution.evaluation import Evaluator
@@ -109,13 +110,16 @@ def _one_by_one(
     step = max(1, _MOST_VALUES // (2 * rows * (width + upstream.shape[-1])))
     for start in range(0, len(moving), step):
         columns = moving[start : start + step]
-        shifts, factors = angles.new_tensor([rules[column] for column in columns]).T
+        shifts, factors = sent([rules[column] for column in columns], angles).T
+        places = sent(columns, angles, torch.int64)
         moved = angles.expand(2, len(columns), rows, width)
         if not dry:  # A dry run only counts these rows, and so is spared their memory.
             moved, moves = moved.contiguous(), torch.stack([shifts, -shifts], 1)
-            moved[:, range(len(columns)), :, columns] += moves[..., None]
+            moved[:, torch.arange(len(columns), device=angles.device), :, places] += moves[
+                ..., None
+            ]
         above, below = shifted(moved)
-        gradient[:, columns] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
+        gradient[:, places] = ((above - below) * upstream.conj()).real.sum(-1).T * factors
     return gradient
 
 

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qgt.devices import sent
+
 _REACH_SAMPLED, _REACH_EXACT = 0.3, 0.01  # The length of the whole move, in radians.
 
 
@@ -26,7 +28,8 @@ def spsa(
     """Estimate the gradient in `columns` of `angles`, (rows, angles), which `shifted` runs."""
     step = (_REACH_SAMPLED if sampled else _REACH_EXACT) / math.sqrt(len(columns))
     signs = torch.zeros_like(angles)
-    signs[:, columns] = angles.new_tensor(generator.choice([-1, 1], (len(angles), len(columns))))
+    drawn = generator.choice([-1, 1], (len(angles), len(columns)))
+    signs[:, sent(columns, angles, torch.int64)] = sent(drawn, angles)
     above, below = shifted(torch.stack([angles + step * signs, angles - step * signs]))
     slopes = ((above - below) * upstream.conj()).real.sum(-1, keepdim=True) / (2 * math.sin(step))
     return torch.mul(slopes, signs)

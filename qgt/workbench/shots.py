@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qgt.config import BackendConfig
+from qgt.devices import in_float64
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Bill, Runner
 from qgt.execution.controls import best_key, check_keys
@@ -115,7 +116,7 @@ def _by_variance(
         table.update({s: shots if s == sampled else None for s in circuits})
         torch.default_generator.manual_seed(1)
         logits: Tensor = pilot(inputs)
-        return logits.double().log_softmax(-1)
+        return in_float64(logits).log_softmax(-1)
 
     exact, rates = predictions(None), {}
     for stage, count in circuits.items():

@@ -101,7 +101,7 @@ def _by_svd(matrix: Tensor) -> BlockEncoding:
             "The angles of the 'svd' method jump as the weights move, so it cannot train them. "
             "Freeze the weights, or use the method 'columns'."
         )
-    square = _square(matrix.detach()).to("cpu", torch.float64)
+    square = _square(matrix.detach()).cpu().double()
     if not square.isfinite().all():
         raise ConfigError("The 'svd' method needs finite weights. Load other weights.")
     size, batch = square.shape[-1], square.shape[:-2]

@@ -55,7 +55,8 @@ def stage_fidelities(
             for circuit, outcomes, values in _readings(charge):
                 job = circuit, outcomes, bound.inputs, bound.weights, bound.where
                 ideal, real = _unbilled(Runner().run, *job), staged.run(*job)
-                total.add(bound.flatten(ideal).double(), bound.flatten(real).double(), values)
+                ideal, real = (bound.flatten(x).cpu().double() for x in (ideal, real))
+                total.add(ideal, real, values)
     return {stage: total.as_dict() for stage, total in totals.items()}
 
 
