@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from qgt.model.functional import attention
     from qgt.noise import Noise
     from qgt.registry import Registry, hookimpl, register
+    from qgt.workbench.comparison.running import compare
+    from qgt.workbench.experiment import fit
     from qgt.workbench.inspection import resources
-    from qgt.workbench.runs import load
+    from qgt.workbench.runs import load, open_run
+    from qgt.workbench.studies.running import study
 
 __all__ = [
     "Attention",
@@ -37,13 +40,17 @@ __all__ = [
     "Transformer",
     "Weight",
     "attention",
+    "compare",
     "convert",
+    "fit",
     "hookimpl",
     "load",
+    "open_run",
     "ops",
     "register",
     "resources",
     "run",
+    "study",
 ]
 
 _HOMES = {
@@ -55,8 +62,11 @@ _HOMES = {
     "qgt.model.functional": ("attention",),
     "qgt.noise": ("Noise",),
     "qgt.registry": ("Registry", "hookimpl", "register"),
+    "qgt.workbench.comparison.running": ("compare",),
+    "qgt.workbench.experiment": ("fit",),
     "qgt.workbench.inspection": ("resources",),
-    "qgt.workbench.runs": ("load",),
+    "qgt.workbench.runs": ("load", "open_run"),
+    "qgt.workbench.studies.running": ("study",),
 }
 
 

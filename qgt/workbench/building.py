@@ -1,9 +1,13 @@
 """From a config to a model."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
 import attrs
 import torch
 
-from qgt.config import BackendConfig, Config
+from qgt.config import BackendConfig, Config, read_config
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError
 from qgt.execution import Runner
@@ -11,6 +15,19 @@ from qgt.model import Transformer, resolve_choice
 from qgt.workbench.controls import check_controls, config_controls
 from qgt.workbench.data import make_task, settle
 from qgt.workbench.shots import plan_shots, shared_runner
+from qgt.workbench.simulation import exact_on_native, on_native
+
+
+def config_from(source: str | Path | Config, overrides: Mapping[str, Any]) -> Config:
+    """Return the config of a preset, a file or a `Config`, under nested `overrides`."""
+    if isinstance(source, Config):
+        return source.updated(overrides)
+    if not isinstance(source, str | Path):
+        raise ConfigError(
+            f"Give a preset's name, a config file or a Config, not a {type(source).__name__}. "
+            "Data goes in data=, and config keys in settings=."
+        )
+    return read_config(source, overrides)
 
 
 def resolve(config: Config) -> Config:
@@ -45,9 +62,9 @@ def simulated_copy(
     model: Transformer, config: Config, vocabulary: Vocabulary, shots: int | None
 ) -> Transformer:
     """Return a config's model on `native` and the CPU, with the weights of `model`."""
-    local = attrs.evolve(config, backend=BackendConfig(shots=shots))
+    local = on_native(exact_on_native(config), shots=shots)
     with torch.random.fork_rng(devices=[]):
-        copy = _assemble(local.updated({"train": {"device": "cpu"}}), vocabulary)
+        copy = _assemble(local, vocabulary)
     copy.load_state_dict(model.state_dict())
     return copy
 

@@ -14,19 +14,59 @@ from qgt.dataset import Splits
 from qgt.errors import RunError
 from qgt.model import Component, Transformer, quantum_parameters
 from qgt.task import Task
-from qgt.workbench.building import build_model, resolve_components, share_shots
+from qgt.workbench.building import build_model, config_from, resolve_components, share_shots
 from qgt.workbench.data import fingerprint, load_data, make_task
 from qgt.workbench.evaluation.scoring import score
 from qgt.workbench.evaluation.testing import seeded_score, summarize
 from qgt.workbench.folders import claim
+from qgt.workbench.held import is_held, overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.remote import estimate_remote_cost
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.shots import shared_runner
+from qgt.workbench.training import loop
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
-from qgt.workbench.training.loop import ShotPlan, fit
 from qgt.workbench.training.resuming import RunRecord, has_finished
+
+
+def fit(
+    source: str | Path | Config = "tiny",
+    data: Any = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    monitor: Monitor = SILENT,
+) -> Run:
+    """Train a model and test it. Nothing is written unless `out` is given.
+
+    Args:
+        source: A preset, a config file or a `Config`.
+        data: A path, a data set's name, a DataFrame, a pair (X, y) or a torch Dataset. By default
+            it is the config's `data.source`.
+        settings: Config keys to change, such as `{"train.steps": 300}`.
+        out: A folder for the checkpoints and the finished run.
+        overwrite: Replace the run that is in `out`.
+        resume: Go on with the run that is in `out`, given the same arguments.
+        monitor: Receives notes, progress and numbers.
+
+    Returns:
+        The trained run, whose `result["test"]` holds its scores.
+
+    Raises:
+        ConfigError: If a name, a key or a value is wrong.
+        DataError: If the data cannot be read, or does not suit the task.
+        RunError: If `out` is taken, or its run cannot go on with this config.
+    """
+    overrides, _holder = overrides_for(settings, data)
+    config = config_from(source, overrides)
+    with torch.random.fork_rng(devices=[]):
+        if out is not None or resume:
+            return train_in_folder(config, out, overwrite=overwrite, resume=resume, monitor=monitor)
+        config, splits = load_data(resolve_components(config))
+        return train_on(seeded_model(config, splits), config, splits, monitor)
 
 
 def train(
@@ -113,8 +153,10 @@ def train_on(
     saver = Checkpointer(folder, seconds, record.as_dict, checkpoint, monitor) if folder else None
     with saver or contextlib.nullcontext():
         with record.bill as bill:
-            plan = _shot_plan(task, model)
-            history = fit(task, model, splits, config.train, monitor, checkpointer=saver, plan=plan)
+            plan = shot_plan(task, model)
+            history = loop.fit(
+                task, model, splits, config.train, monitor, checkpointer=saver, plan=plan
+            )
             scored = seeded_score(task, model, splits.test, monitor)
         result = summarize(task, model, scored, splits.test, splits, bill) | {
             "parameters": _parameters(model),
@@ -137,6 +179,7 @@ def train_on(
             fingerprint(splits.test),
             folder=folder,
             scored=scored,
+            test=splits.test if is_held(config.data.source) else None,
             metrics=json.loads(json.dumps(result)),
         )
         if folder and saver:
@@ -165,11 +208,12 @@ def _parameters(model: Transformer) -> dict[str, int]:
 
 
 def _train_and_test(task: Task, splits: Splits, model: Transformer) -> None:
-    fit(task, model, splits, task.config.train)
+    loop.fit(task, model, splits, task.config.train)
     score(task, model, splits.test)
 
 
-def _shot_plan(task: Task, model: Transformer) -> ShotPlan | None:
+def shot_plan(task: Task, model: Transformer) -> loop.ShotPlan | None:
+    """Return the plan that training renews, if the shots by stage follow the weights."""
     renew = functools.partial(share_shots, model, task.config, task.vocabulary)
     follows_weights = task.config.backend.split == "variance"
-    return ShotPlan(shared_runner(model).stage_shots, renew) if follows_weights else None
+    return loop.ShotPlan(shared_runner(model).stage_shots, renew) if follows_weights else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import attrs
 import torch
 
 from qgt.errors import LimitError
@@ -13,6 +12,7 @@ from qgt.model import Transformer
 from qgt.task import Task
 from qgt.workbench.building import build_model
 from qgt.workbench.monitor import Monitor
+from qgt.workbench.simulation import on_native
 
 _ENOUGH_CIRCUITS = 10**6  # An estimate that is over budget stops here.
 
@@ -44,10 +44,9 @@ def estimate_remote_cost(
     _, backend = make_backend({"name": settings.name, **settings.options})
     if (device := backend.capabilities.remote) is None:
         return
-    native = attrs.evolve(task.config, backend=attrs.evolve(settings, name="native", options={}))
     left, amount = shots_left(backend), "about"
     with torch.random.fork_rng(devices=[]):
-        copy = build_model(native, task.vocabulary).train(model.training)
+        copy = build_model(on_native(task.config), task.vocabulary).train(model.training)
         copy.load_state_dict(model.state_dict())
         try:
             with _CappedBill(left) as bill:

@@ -40,8 +40,17 @@ from qgt.workbench.display.tables import Table
 from qgt.workbench.evaluation import prediction
 from qgt.workbench.evaluation.testing import evaluate_model, task_facts
 from qgt.workbench.folders import MANIFEST, claim, reading
+from qgt.workbench.held import Held, holder_of, overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.run_files import METRICS, read_manifest, require_plugins, saved_config, write_run
+from qgt.workbench.run_files import (
+    METRICS,
+    read_manifest,
+    require_plugins,
+    saved_config,
+    write_run,
+)
+
+_TEST_EXAMPLES = "test.safetensors"
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -67,6 +76,11 @@ class Run(Result):
     scored: Scored | None = attrs.field(default=None, kw_only=True)
     _metrics: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
     _manifest: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
+    # Of data in memory, a run keeps the whole alive, and its folder stores the test examples.
+    _test: Examples | None = attrs.field(default=None, kw_only=True)
+    _holder: Held | None = attrs.field(
+        default=attrs.Factory(lambda run: holder_of(run.source), takes_self=True), init=False
+    )
 
     @functools.cached_property
     def task(self) -> Task:
@@ -155,10 +169,8 @@ class Run(Result):
         Raises:
             DataError: If the data cannot be read, or is not of the kind that the model takes.
         """
-        overrides = parse_overrides([], settings)
-        if data is not None:
-            overrides = parse_overrides([], {**overrides, "data.source": str(data)})
-        run = self._with(overrides) if overrides else self
+        overrides, _holder = overrides_for(settings, data)
+        run = self.with_settings(overrides) if overrides else self
         examples, splits = run.test_examples(monitor)
         examples = Examples(examples.inputs[:limit], examples.targets[:limit])
         result = evaluate_model(run.task, run.model, examples, splits, repeats, monitor)
@@ -167,6 +179,8 @@ class Run(Result):
     def test_examples(self, monitor: Monitor = SILENT) -> tuple[Examples, Splits | None]:
         """Return the examples that `evaluate` scores, and the splits if they are one of them."""
         data = resolve_data(self.config.data)
+        if self._test is not None and data.source == self.source and not holder_of(self.source):
+            return self._test, None
         splits = None
         if is_named(data) or data.source == self.source:
             splits = load_splits(self.config, self.vocabulary)
@@ -199,8 +213,15 @@ class Run(Result):
             save_run(path, self, None)
         return path
 
-    def _with(self, overrides: Mapping[str, Any]) -> "Run":
-        config = _overridden(self.config, overrides)
+    def with_settings(self, settings: Mapping[str, Any]) -> "Run":
+        """Return a run with these weights under other config keys, such as "backend.shots".
+
+        Its `result` stays that of training.
+
+        Raises:
+            RunError: If the weights do not fit the new settings.
+        """
+        config = _overridden(self.config, settings)
         model = _restored(config, self.vocabulary, self.model.state_dict(), "of this run")
         return attrs.evolve(self, config=config, model=model)
 
@@ -226,10 +247,17 @@ def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:
         "vocabulary.json": json.dumps(attrs.asdict(run.vocabulary)).encode(),
         "weights.safetensors": safetensors.torch.save(weights),
     }
+    if run._test is not None:
+        test = {"inputs": run._test.inputs, "targets": run._test.targets}
+        files[_TEST_EXAMPLES] = safetensors.torch.save(
+            {name: tensor.contiguous().clone() for name, tensor in test.items()}
+        )
     facts = {key: run._manifest[key] for key in ("versions", "hardware") if key in run._manifest}
     facts |= {"test_fingerprint": run.test_fingerprint, "checkpoint": checkpoint}
     plots = {name: render(figure) for name, figure in run.plots().items()}
     write_run(folder, run.config, files, plots, facts)
+    if run._test is None:
+        (folder / _TEST_EXAMPLES).unlink(missing_ok=True)
 
 
 def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:
@@ -259,6 +287,10 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     require_plugins(config, recorded)
     model = _restored(config, vocabulary, weights, f"in {folder}")
     stored: dict[str, Any] = {"folder": folder, "metrics": metrics, "manifest": manifest}
+    if (folder / _TEST_EXAMPLES).exists():
+        with reading(folder / _TEST_EXAMPLES) as path:
+            test = safetensors.torch.load(path.read_bytes())
+            stored["test"] = Examples(test["inputs"], test["targets"])
     return Run(config, vocabulary, model, saved.data.source, test_fingerprint, **stored)
 
 

@@ -72,6 +72,7 @@ class _Usage:
     commands: tuple[str, ...]
     call: str
     tester: str = "qgt_conformance"
+    example: str = ""
 
 
 _COMPONENT = _Usage(
@@ -83,6 +84,14 @@ _USAGE = {
     "backend": _Usage(
         ("qgt conformance --backend {name}", "qgt train tiny --backend {name}"),
         'check_backend("{name}")',
+    ),
+    "task": _Usage(
+        ("qgt train tiny --data example.csv --set data.task={name} --set data.label=y",),
+        "fit(\n        data=([[n / 2, n % 3] for n in range(40)], [n / 4 for n in range(40)]),\n"
+        '        settings={{"data.task": "{name}", "train.steps": 2}},\n'
+        "    ).predict([[1.5, 2]]).shape == (1,)",
+        tester="qgt",
+        example="a,b,y\n" + "".join(f"{n % 7},{n % 5},{n % 7 - n % 5 / 2}\n" for n in range(200)),
     ),
     "cost": _Usage(
         ("qgt resources tiny --cost {name}",),
@@ -117,6 +126,8 @@ def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
     }
     files = {folder / path.format(**fields): text.format(**fields) for path, text in _FILES.items()}
     files[folder / "src" / module / f"{slot}.py"] = source.replace("Template", title)
+    if usage.example:
+        files[folder / "example.csv"] = usage.example
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

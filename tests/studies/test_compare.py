@@ -26,7 +26,7 @@ from qgt.workbench.comparison.rivals import (
     opponent,
     rivals,
 )
-from qgt.workbench.comparison.verdict import Judgement
+from qgt.workbench.comparison.verdict import Comparison
 from qgt.workbench.costing.twin import count_parameters, sized_model
 from qgt.workbench.data import load_splits
 from qgt.workbench.evaluation.attention import first_layer
@@ -109,7 +109,7 @@ def judged(sizes=None, **accuracies):
         for lr in (0.1, 0)
     ]
     stored = Stored(kind="", title="", description="", notes=[], parts=[], rows=rows, planned=0)
-    return Judgement(stored)
+    return Comparison(stored)
 
 
 LOW, HIGH, MIXED = [0.60, 0.62, 0.61], [0.80, 0.81, 0.82], [0.55, 0.70, 0.60]
@@ -138,7 +138,7 @@ def test_a_rival_whose_runs_all_failed_is_not_passed_over():
 
     def without(label):
         failed = Row(part="", point={"variant": label}, seed=0, error="It broke.")
-        return Judgement(attrs.evolve(stored, rows=[*stored.rows, failed]))
+        return Comparison(attrs.evolve(stored, rows=[*stored.rows, failed]))
 
     assert without(TWIN).verdict().startswith("Verdict: too few runs to tell.")
     assert "It broke." in without(TWIN).notes[-1]

@@ -187,7 +187,7 @@ def test_a_finished_run_can_be_made_longer(cli):
 
 def test_resuming_a_finished_run_repeats_nothing(cli, monkeypatch):
     first = cli.json("train", "classical", "--out", "a", *options("train.steps=2"))
-    monkeypatch.delattr(experiment, "fit")
+    monkeypatch.delattr(loop, "fit")
     assert cli.json("train", "classical", "--out", "a", "--resume") == first
     CHECKPOINT.unlink()
     assert cli.json("train", "--out", "a", "--resume") == first

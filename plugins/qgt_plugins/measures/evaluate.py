@@ -2,19 +2,17 @@
 
 import functools
 import statistics
-import tempfile
 import tomllib
-from pathlib import Path
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor
 
-from qgt import Noise
+from qgt import Noise, fit
 from qgt.config import BackendConfig, Config
 from qgt.model import Selector
-from qgt.workbench import Measure, Results, evaluate, load_splits, open_run, train
+from qgt.workbench import Measure, Results, Run
 from qgt_plugins.subroutines.search import Search, search
 
 _EXAMPLES = 64
@@ -30,33 +28,31 @@ class Evaluate(Measure):
 
     def __call__(self, config: Config) -> Results:
         exact = attrs.evolve(config, backend=BackendConfig(), noise=Noise())
-        folder, table = Path(_trained(exact.to_toml()).name), config.as_dict()
-        overrides: dict[str, Any] = {
+        table = config.as_dict()
+        overrides = {
             section: table[section] for section in ("backend", "noise") if section in table
         }
-        result = evaluate(folder, overrides, repeats=1)
+        run = _trained(exact.to_toml()).with_settings(overrides)
+        result = run.evaluate(repeats=1)
         del result["bill"]["stages"]
         stages = (result["fidelity"] or {}).values()
         fidelities = [stage["fidelity"] for stage in stages if stage["fidelity"] is not None]
         return {
             **{key: result[key] for key in ("test", "bill", "emulated")},
             "fidelity": statistics.fmean(fidelities or [1]),
-            **_selection(folder, overrides),
-            "run": open_run(folder, overrides),
+            **_selection(run),
+            "run": run,
         }
 
 
 @functools.lru_cache(maxsize=32)
-def _trained(config: str) -> "tempfile.TemporaryDirectory[str]":
+def _trained(config: str) -> Run:
     """Train once for all the shots and noise levels that this process is given."""
-    folder = tempfile.TemporaryDirectory()
-    train(Config().updated(tomllib.loads(config)), Path(folder.name))
-    return folder
+    return fit(Config().updated(tomllib.loads(config)))
 
 
 @torch.no_grad()
-def _selection(folder: Path, overrides: dict[str, Any]) -> dict[str, float]:
-    run = open_run(folder, overrides)
+def _selection(run: Run) -> dict[str, float]:
     masses: list[Tensor] = []
     calls: list[Tensor] = []
 
@@ -69,10 +65,11 @@ def _selection(folder: Path, overrides: dict[str, Any]) -> dict[str, float]:
         else:
             calls.append(visible.sum(-1)[asking])
 
-    for module in run.model.modules():
-        if isinstance(module, Selector):
-            module.register_forward_hook(record)
+    selectors = [module for module in run.model.modules() if isinstance(module, Selector)]
+    hooks = [selector.register_forward_hook(record) for selector in selectors]
     torch.manual_seed(run.config.train.seed)
-    run.model(load_splits(run.config, run.vocabulary).test.inputs[:_EXAMPLES])
+    run.model(run.test_examples()[0].inputs[:_EXAMPLES])
+    for hook in hooks:
+        hook.remove()
     found = {"mass": masses, "calls": calls}
     return {name: float(torch.cat(parts).double().mean()) for name, parts in found.items() if parts}

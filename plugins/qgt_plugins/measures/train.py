@@ -1,24 +1,20 @@
 """The usual measure: train and test."""
 
-import json
-import tempfile
-from pathlib import Path
-
+import qgt
 from qgt.config import Config
-from qgt.workbench import Measure, Results, open_run, train
+from qgt.workbench import Measure, Results
+
+_LEFT_OUT = ("seconds", "cpu_seconds", "changes", "floor_name")
 
 
 class Train(Measure):
     """Gives what `qgt train --json` does, and the best validation loss. No weights are kept."""
 
     def __call__(self, config: Config) -> Results:
-        with tempfile.TemporaryDirectory() as folder:
-            train(config, Path(folder))
-            result = json.loads(Path(folder, "metrics.json").read_bytes())
-            result["run"] = open_run(folder)
-        for detail in ("seconds", "cpu_seconds", "classes", "confusion", "targets", "changes"):
-            result.pop(detail, None)
+        run = qgt.fit(config)
+        details = run.task.details(run.scored) if run.scored else {}
+        result = {k: v for k, v in run.result.items() if k not in (*_LEFT_OUT, *details)}
         result["warnings"] = sorted({warning["kind"] for warning in result["warnings"]})
-        del result["bill"]["stages"]
-        losses = [loss for _, loss in result.pop("history")["valid"]]
-        return {"test": result.pop("test"), "valid": {"loss": min(losses)}, **result}
+        result["bill"] = {key: value for key, value in result["bill"].items() if key != "stages"}
+        valid = {"loss": min(loss for _, loss in run.history["valid"])}
+        return {"test": result.pop("test"), "valid": valid, **result, "run": run}

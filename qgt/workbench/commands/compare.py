@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from qgt.config import read_config
 from qgt.workbench.commands import flags, terminal
 
 
@@ -38,36 +37,17 @@ def compare(
 ) -> None:
     """Compare a config with its classical twins, an unentangled control and a simple floor."""
     overrides = flags.overrides(settings, backend, shots, data)
-    config = read_config(source, overrides)
-
-    from qgt.workbench.comparison.rivals import comparison, opponent
-    from qgt.workbench.comparison.verdict import Judgement
-    from qgt.workbench.data import load_splits
-    from qgt.workbench.display.page import WATTS, write_report
-    from qgt.workbench.studies.running import run_study
-
-    other = None if against is None else opponent(against, config, overrides)
-    first, lr = config.train.seed, config.train.lr
-    splits = load_splits(config)
-    names = " against ".join(Path(name).stem for name in (source, against) if name)
-    plan = comparison(
-        names, config, other, range(first, first + seeds), rates or [lr, 4 * lr], splits.vocabulary
-    )
-    folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
     with terminal.progress_bar() as monitor:
-        for note in splits.notes:
-            monitor.note(note)
-        stored = run_study(
-            plan, folder, kind="comparison", workers=workers, scheduler=scheduler, monitor=monitor
-        )
-    judgement = Judgement(stored)
-    report = write_report(folder, stored.title, judgement.blocks(WATTS))
+        from qgt.workbench.comparison.running import plan_comparison, run_comparison
+
+        plan = plan_comparison(source, overrides, against, seeds, rates, monitor)
+        folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
+        result = run_comparison(plan, folder, workers, scheduler, monitor)
     if as_json:
-        terminal.show_json(judgement.as_dict() | {"report": str(report)})
+        terminal.show_json(result.as_dict())
         return
-    for table in (judgement.table(), judgement.bill()):
+    for table in (result.scores(), result.bill()):
         terminal.show(f"\n{table.title}")
         terminal.show_table(table.header, table.texts(intervals=False), numbers=True)
-    terminal.show(
-        "\n".join(["", *judgement.notes, f"Report, with intervals: {report}", judgement.verdict()])
-    )
+    report = f"Report, with intervals: {result.report}"
+    terminal.show("\n".join(["", *result.notes, report, result.verdict()]))

@@ -23,7 +23,7 @@ def report(
     as_json: flags.Json = False,
 ) -> None:
     """Write report.html, and its tables as CSV, Markdown and LaTeX."""
-    from qgt.workbench.comparison.verdict import Judgement
+    from qgt.workbench.comparison.verdict import Comparison
     from qgt.workbench.display.page import WATTS, write_report
     from qgt.workbench.folders import CHECKPOINT, MANIFEST
     from qgt.workbench.reports.run_report import run_blocks
@@ -38,7 +38,7 @@ def report(
     if not (folder / PLAN).exists():
         title, blocks = run_blocks(folder, watts)
     elif (stored := open_study(folder)).kind == "comparison":
-        title, blocks = stored.title, Judgement(stored).blocks(watts)
+        title, blocks = stored.title, Comparison(stored).blocks(watts)
     else:
         title, blocks = stored.title, study_blocks(stored, watts)
     page = write_report(out or folder, title, blocks)

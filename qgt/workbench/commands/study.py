@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from qgt.errors import QgtError
 from qgt.workbench.commands import flags, terminal
 
 
@@ -24,31 +23,21 @@ def study(
     as_json: flags.Json = False,
 ) -> None:
     """Run a grid of configs and seeds. Run it again to do only what is missing."""
-    from qgt.workbench.display.page import WATTS, write_report
-    from qgt.workbench.display.tables import Table
-    from qgt.workbench.studies import summary
-    from qgt.workbench.studies.definition import read_study
-    from qgt.workbench.studies.running import run_study
-
-    plan = read_study(source, quick=quick)
+    overrides = flags.overrides(settings, backend, shots, data)
     folder = out or Path("runs", f"study-{Path(source).stem}{'-quick' * quick}")
     with terminal.progress_bar() as monitor:
-        overrides = flags.overrides(settings, backend, shots, data)
+        from qgt.workbench.studies.definition import read_study
+        from qgt.workbench.studies.running import finish_study, run_study
+
+        plan = read_study(source, quick=quick)
         stored = run_study(
             plan, folder, overrides, workers=workers, scheduler=scheduler, monitor=monitor
         )
-    blocks = summary.study_blocks(stored, WATTS)
-    report = write_report(folder, stored.title, blocks)
-    failed = [row.error for row in stored.rows if row.error]
-    if len(failed) == stored.planned:
-        raise QgtError(f"Every run failed. The first said: {failed[0]}")
+    result = finish_study(stored, folder)
     if as_json:
-        paths = {"results": str(folder / "results.csv"), "report": str(report)}
-        counts = {"runs": stored.planned, "failed": len(failed)}
-        terminal.show_json(paths | counts | {"notes": summary.caveats(stored)})
+        terminal.show_json(result.as_dict())
         return
-    for block in blocks:
-        if isinstance(block, Table) and block.title.endswith((": means", ": limits")):
-            terminal.show(f"\n{block.title}")
-            terminal.show_table(block.header, block.texts(), numbers=True)
-    terminal.show("\n".join(["", *summary.caveats(stored), f"Report: {report}"]))
+    for table in result.summaries():
+        terminal.show(f"\n{table.title}")
+        terminal.show_table(table.header, table.texts(), numbers=True)
+    terminal.show("\n".join(["", *result.as_dict()["notes"], f"Report: {result.report}"]))

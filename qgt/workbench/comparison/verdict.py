@@ -2,12 +2,14 @@
 
 import collections
 import math
+from pathlib import Path
 from typing import Any
 
 from qgt.errors import RunError
 from qgt.workbench.comparison.rivals import CONTROL, FLOOR, MATCHED, NEAREST, OTHER, OWN, TWIN
 from qgt.workbench.display.figures import error_bars
 from qgt.workbench.display.page import Block, Heading
+from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.statistics import Difference, difference, estimate
@@ -26,11 +28,16 @@ _METHOD = (
 )
 
 
-class Judgement:
+class Comparison(Result):
     """Each model's tuned runs, and this config's difference from each rival.
 
     Models are judged on the test split, by the metric that their task names.
+
+    Attributes:
+        report: The page that was written, if the comparison has a folder.
     """
+
+    report: Path | None = None
 
     def __init__(self, stored: Stored) -> None:
         self.stored, self.notes = stored, [*filter(None, [stored.description]), *caveats(stored)]
@@ -86,7 +93,7 @@ class Judgement:
         ]
         return f"Verdict: {head}." + (f" This config is {'; '.join(details)}." if details else "")
 
-    def table(self) -> Table:
+    def scores(self) -> Table:
         """Return each model's score, and this config's lead over it."""
         rows: list[list[Cell]] = []
         for label in self.runs:
@@ -119,19 +126,27 @@ class Judgement:
             "notes": self.notes,
             "bill": self._mean_bill(),
             "emulated": [name for name in self.sample.get("emulated", "").split(", ") if name],
+            "report": self.report and str(self.report),
         }
 
     def blocks(self, watts: float) -> list[Block]:
         """Return the report."""
-        table = self.table()
-        scores: dict[str | float, Any] = {str(row[0]): row[2] for row in table.rows}
-        picture = error_bars({self.metric: {"": scores}}, "", "Means with 95% bootstrap intervals.")
         head: list[Block] = [Heading("Result"), self.verdict(), *self.notes]
-        body: list[Block] = [picture, table, _METHOD, self.bill()]
+        body: list[Block] = [*self._pictures(), self.scores(), _METHOD, self.bill()]
         rows = ((label, row) for label, runs in self.runs.items() for row in runs.values())
         if maps := model_maps({label: row.attention for label, row in rows if row.attention}):
             body += [Heading("Attention"), maps]
         return [*head, *body, *closing_blocks(self.stored, watts)]
+
+    def _main_table(self) -> Table:
+        return self.scores()
+
+    def _blocks(self) -> list[Block]:
+        return [self.scores(), *self.notes, self.verdict()]
+
+    def _pictures(self) -> list[Block]:
+        means: dict[str | float, Any] = {str(row[0]): row[2] for row in self.scores().rows}
+        return [error_bars({self.metric: {"": means}}, "", "Means with 95% bootstrap intervals.")]
 
     def _unmatched(self) -> list[str]:
         """Say so if no classical rival has this config's size."""

@@ -1,5 +1,6 @@
 """A study file: a base config, a grid and seeds, in one part or in several."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -61,14 +62,20 @@ class Study:
     parts: tuple[Part, ...] = ()
 
 
-def read_study(source: str | Path, *, quick: bool = False) -> Study:
-    """Return the study that a registered name or a TOML file gives, in its quick form if asked."""
-    names = installed().names("study")
-    path = Path(installed().get("study", str(source)) if source in names else source)
-    if not path.is_file():
-        hint = suggest(str(source), names, "Studies")
-        raise ConfigError(f"{str(source)!r} is neither a study nor a study file. {hint}")
-    table = read_toml(path)
+def read_study(source: str | Path | Mapping[str, Any], *, quick: bool = False) -> Study:
+    """Return the study of a registered name, a TOML file or such a file's table.
+
+    With `quick`, it is in its short form.
+    """
+    if isinstance(source, Mapping):
+        table, path = copy.deepcopy(dict(source)), Path("study")
+    else:
+        names = installed().names("study")
+        path = Path(installed().get("study", str(source)) if source in names else source)
+        if not path.is_file():
+            hint = suggest(str(source), names, "Studies")
+            raise ConfigError(f"{str(source)!r} is neither a study nor a study file. {hint}")
+        table = read_toml(path)
     head = {key: table.pop(key) for key in list(table) if key in ("title", "description", "inputs")}
     study = structure(Study, {"title": path.stem, **head}, "")
     several = table.pop("parts", None)

@@ -2,25 +2,76 @@
 
 import contextlib
 import itertools
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from qgt.errors import ConfigError
+from qgt.errors import ConfigError, QgtError
+from qgt.workbench.display.page import WATTS, write_report
 from qgt.workbench.folders import write
+from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.studies import store
-from qgt.workbench.studies.definition import Study
-from qgt.workbench.studies.summary import all_runs, describe
+from qgt.workbench.studies.definition import Study, read_study
+from qgt.workbench.studies.result import StudyResult
+from qgt.workbench.studies.summary import all_runs, describe, study_blocks
 from qgt.workbench.studies.trials import plan_trials
-from qgt.workbench.studies.workers import run_locally, run_on_cluster
+from qgt.workbench.studies.workers import run_here, run_locally, run_on_cluster
+
+
+def study(
+    source: str | Path | Mapping[str, Any],
+    data: Any = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    quick: bool = False,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    monitor: Monitor = SILENT,
+) -> StudyResult:
+    """Run a grid of configs and seeds.
+
+    Args:
+        source: A study's name, its file, or the table that such a file holds, such as
+            `{"base": "tiny", "grid": {"model.heads": [1, 2]}}`.
+        data: As for `qgt.fit`.
+        settings: Config keys to lay over the study's base and under its grid.
+        quick: Run the study's short form.
+        out: A folder for the runs and the report. A second call then does only what is missing.
+        workers: How many processes to use. By default, all runs are done in this one.
+        scheduler: The address of a Dask cluster to use instead.
+        monitor: Receives notes and progress.
+
+    Returns:
+        The outcome of every run. A run that failed holds its error.
+
+    Raises:
+        ConfigError: If a name, a key or a value is wrong.
+        QgtError: If every run failed.
+    """
+    overrides, _holder = overrides_for(settings, data)
+    plan, folder = read_study(source, quick=quick), None if out is None else Path(out).expanduser()
+    stored = run_study(
+        plan, folder, overrides, workers=workers or 0, scheduler=scheduler, monitor=monitor
+    )
+    return finish_study(stored, folder)
+
+
+def finish_study(stored: store.Stored, folder: Path | None) -> StudyResult:
+    """Write a study's report if it has a folder, and refuse one in which no run worked."""
+    report = write_report(folder, stored.title, study_blocks(stored, WATTS)) if folder else None
+    if all(row.error for row in stored.rows):
+        raise QgtError(f"Every run failed. The first said: {stored.rows[0].error}")
+    return StudyResult(stored, report)
 
 
 def run_study(
     study: Study,
-    folder: Path,
+    folder: Path | None,
     overrides: Mapping[str, Any] | None = None,
     *,
     kind: str = "study",
@@ -28,11 +79,17 @@ def run_study(
     scheduler: str | None = None,
     monitor: Monitor = SILENT,
 ) -> store.Stored:
-    """Run each trial that has no stored result, failed ones included, and store each at once."""
+    """Run each trial that has no stored result, failed ones included, and store each at once.
+
+    Without a `folder`, nothing is kept on disk. `workers` is a number of processes: None for one
+    on each core, and 0 to work in this one.
+    """
+    if workers and workers < 0:
+        raise ConfigError(f"workers must be at least 1, not {workers}.")
     if workers and scheduler:
         raise ConfigError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     trials, notes = plan_trials(study, overrides or {})
-    with store.claim(folder, study.title):
+    with _lasting_or_temporary(folder) as folder, store.claim(folder, study.title):
         trials = store.recognize(folder, trials)
         if dropped := store.dropped(folder, trials):
             monitor.note(
@@ -47,6 +104,8 @@ def run_study(
         valid = [trial for trial in missing if not trial.error]
         if scheduler and valid:
             outcomes = run_on_cluster(valid, scheduler)
+        elif workers == 0:
+            outcomes = run_here(valid)
         else:
             outcomes = run_locally(valid, workers or torch.get_num_threads())
         try:
@@ -61,3 +120,9 @@ def run_study(
             stored = store.open_study(folder)
             write(folder, {"results.csv": all_runs(stored).csv().encode(errors="replace")})
     return stored
+
+
+@contextlib.contextmanager
+def _lasting_or_temporary(folder: Path | None) -> Iterator[Path]:
+    with contextlib.nullcontext(folder) if folder else tempfile.TemporaryDirectory() as path:
+        yield Path(path)

@@ -1,8 +1,10 @@
 """Run trials in local processes or on a Dask cluster. A trial's failure is its result."""
 
 import collections
+import functools
 import multiprocessing.connection
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -12,10 +14,14 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessP
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+import torch
+
 from qgt.config import Config
 from qgt.errors import ConfigError, QgtError
-from qgt.registry import Entry, installed
+from qgt.registry import installed
 from qgt.workbench.evaluation.attention import first_layer
+from qgt.workbench.held import Held, adopt, holder_of
 from qgt.workbench.machine import hardware, versions
 from qgt.workbench.runs import Run
 from qgt.workbench.studies.measures import Results, flatten, make_measure
@@ -28,8 +34,6 @@ Files = Mapping[str, Mapping[str, bytes]]
 
 def perform(trial: Trial, files: Files | None = None) -> Outcome:
     """Measure a trial. `files` are the contents of its paths, if they were sent."""
-    import torch
-
     torch.manual_seed(trial.seed)
     start = time.thread_time()
     try:
@@ -43,24 +47,32 @@ def perform(trial: Trial, files: Files | None = None) -> Outcome:
     return outcome | {"cpu_seconds": seconds, "versions": versions(), "hardware": hardware()}
 
 
+def run_here(trials: Sequence[Trial]) -> Outcomes:
+    """Yield outcomes from this process. It uses one thread, and so gives what a worker does."""
+    threads = torch.get_num_threads()
+    for trial in trials:
+        try:
+            with torch.random.fork_rng(devices=[]):
+                outcome = _perform_alone(trial, {}, b"")
+        finally:
+            torch.set_num_threads(threads)
+        yield trial, outcome
+
+
 def run_locally(trials: Sequence[Trial], workers: int) -> Outcomes:
     """Yield outcomes as they come. Each worker is a pool of one, so a crash costs one trial."""
     waiting = collections.deque(trials)
     running: dict[Future[Outcome], tuple[Trial, ProcessPoolExecutor]] = {}
     idle: list[ProcessPoolExecutor] = []
     stop, alive = multiprocessing.Pipe(duplex=False)
-    scripted = [entry for entry in installed() if entry.package == "script"]
+    own = _own_things(trials)
     context = multiprocessing.get_context("spawn")
     try:
         while waiting or running:
             while waiting and len(running) < workers:
-                pool = (
-                    idle.pop()
-                    if idle
-                    else ProcessPoolExecutor(1, context, _start, (stop, scripted))
-                )
+                pool = idle.pop() if idle else ProcessPoolExecutor(1, context, _start, (stop,))
                 trial = waiting.popleft()
-                running[pool.submit(_perform_alone, trial, {})] = trial, pool
+                running[pool.submit(_perform_alone, trial, {}, own)] = trial, pool
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 trial, pool = running.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):
@@ -91,9 +103,10 @@ def run_on_cluster(trials: Sequence[Trial], address: str) -> Outcomes:
             p: client.submit(_Parcel(contents(Path(p).expanduser().resolve())), pure=False)
             for p in paths
         }
+        own = client.submit(_Parcel(_own_things(trials)), pure=False)
         futures = {
             client.submit(
-                _perform_alone, trial, {p: data[p] for p in trial.files}, pure=False
+                _perform_alone, trial, {p: data[p] for p in trial.files}, own, pure=False
             ): trial
             for trial in trials
         }
@@ -108,21 +121,43 @@ def run_on_cluster(trials: Sequence[Trial], address: str) -> Outcomes:
 class _Parcel:
     """Hides bytes from Dask, which would search them for tasks."""
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self.files = files
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
-    def __call__(self) -> Mapping[str, bytes]:
-        return self.files
+    def __call__(self) -> Any:
+        return self.content
+
+
+def _own_things(trials: Sequence[Trial]) -> bytes:
+    """Pack what only this process has: the plugins that a script registered, and data in memory."""
+    entries = [entry for entry in installed() if entry.package == "script"]
+    sources = {trial.config["data"]["source"] for trial in trials}
+    try:
+        return bytes(cloudpickle.dumps((entries, [*filter(None, map(holder_of, sources))])))
+    except (pickle.PicklingError, TypeError) as error:
+        raise ConfigError(
+            f"The data or a registered plugin cannot be sent to another process: {error}. "
+            "Leave out workers and scheduler, to work in this one."
+        ) from None
+
+
+@functools.lru_cache(maxsize=1)
+def _adopt(own: bytes) -> list[Held]:
+    """Take over what `_own_things` packed. The cache keeps the data alive between trials."""
+    entries, holders = pickle.loads(own)
+    for entry in entries:
+        installed().add(entry.slot, entry.name, entry.target)
+    return [*map(adopt, holders)]
 
 
 _TURN = threading.Lock()
 
 
-def _perform_alone(trial: Trial, files: Files) -> Outcome:
+def _perform_alone(trial: Trial, files: Files, own: bytes) -> Outcome:
     """Use one thread. A Dask worker's threads share torch's random state, so they take turns."""
-    import torch
-
     with _TURN:
+        if own:
+            _adopt(own)
         torch.set_num_threads(1)
         return perform(trial, files)
 
@@ -147,8 +182,8 @@ def _unpack(files: Files, folder: Path) -> dict[str, str]:
     return moved
 
 
-def _start(stop: Any, scripted: list[Entry]) -> None:
-    """Register what the parent's script did, and end when the parent is done or dead."""
+def _start(stop: Any) -> None:
+    """Make a worker end when the parent is done or dead."""
 
     def watch() -> None:
         multiprocessing.connection.wait([stop])
@@ -156,5 +191,3 @@ def _start(stop: Any, scripted: list[Entry]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-    for entry in scripted:
-        installed().add(entry.slot, entry.name, entry.target)

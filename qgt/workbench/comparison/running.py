@@ -1,0 +1,105 @@
+"""Train a config and its rivals over paired seeds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from qgt.config import Config
+from qgt.errors import ConfigError
+from qgt.workbench.building import config_from
+from qgt.workbench.comparison.rivals import comparison, opponent
+from qgt.workbench.comparison.verdict import Comparison
+from qgt.workbench.data import load_splits
+from qgt.workbench.display.page import WATTS, write_report
+from qgt.workbench.held import overrides_for
+from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.studies.definition import Study
+from qgt.workbench.studies.running import run_study
+
+Source = str | Path | Config
+
+
+def compare(
+    source: Source = "tiny",
+    data: Any = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    against: Source | None = None,
+    seeds: int = 5,
+    rates: Sequence[float] | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    monitor: Monitor = SILENT,
+) -> Comparison:
+    """Compare a config with its classical twins, its controls and a simple floor.
+
+    Args:
+        source: A preset, a config file or a `Config`.
+        data: As for `qgt.fit`.
+        settings: Config keys to change, such as `{"train.steps": 300}`.
+        against: Compare with this preset, file or `Config` instead of the twins.
+        seeds: How many paired seeds to train, from `train.seed` on.
+        rates: The learning rates that every model tries. By default 1 and 4 times `train.lr`.
+        out: A folder for the runs and the report. A second call then does only what is missing.
+        workers: How many processes to use. By default, all runs are done in this one.
+        scheduler: The address of a Dask cluster to use instead.
+        monitor: Receives notes and progress.
+
+    Returns:
+        Each model's score, and the verdict.
+
+    Raises:
+        ConfigError: If a name, a key or a value is wrong.
+        RunError: If no run of the config worked.
+    """
+    overrides, _holder = overrides_for(settings, data)
+    plan = plan_comparison(source, overrides, against, seeds, rates, monitor)
+    folder = None if out is None else Path(out).expanduser()
+    return run_comparison(plan, folder, workers or 0, scheduler, monitor)
+
+
+def plan_comparison(
+    source: Source,
+    overrides: Mapping[str, Any],
+    against: Source | None,
+    seeds: int,
+    rates: Sequence[float] | None,
+    monitor: Monitor,
+) -> Study:
+    """Return the study of a comparison. The arguments are those of `compare`."""
+    if not isinstance(seeds, int) or seeds < 2:
+        raise ConfigError(f"seeds must be a whole number of at least 2, not {seeds!r}.")
+    config = config_from(source, overrides)
+    if isinstance(against, Config):
+        other = attrs.evolve(against, data=config.data).updated(
+            {"train": overrides.get("train", {})}
+        )
+    else:
+        other = None if against is None else opponent(str(against), config, overrides)
+    splits, first, lr = load_splits(config), config.train.seed, config.train.lr
+    for note in splits.notes:
+        monitor.note(note)
+    names = " against ".join(_name(one) for one in (source, against) if one)
+    rates = [lr, 4 * lr] if rates is None or not len(rates) else [*map(float, rates)]
+    return comparison(names, config, other, range(first, first + seeds), rates, splits.vocabulary)
+
+
+def run_comparison(
+    plan: Study, folder: Path | None, workers: int | None, scheduler: str | None, monitor: Monitor
+) -> Comparison:
+    """Run a comparison as `run_study` does, and write its report if it has a folder."""
+    result = Comparison(
+        run_study(
+            plan, folder, kind="comparison", workers=workers, scheduler=scheduler, monitor=monitor
+        )
+    )
+    if folder:
+        result.report = write_report(folder, plan.title, result.blocks(WATTS))
+    return result
+
+
+def _name(source: Source) -> str:
+    return source.preset if isinstance(source, Config) else Path(source).stem

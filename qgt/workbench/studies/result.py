@@ -1,0 +1,53 @@
+"""What `qgt.study` returns."""
+
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from qgt.workbench.display.page import Block
+from qgt.workbench.display.result import Result
+from qgt.workbench.display.tables import Table
+from qgt.workbench.studies.store import Stored
+from qgt.workbench.studies.summary import Grid, all_runs, caveats
+
+
+@attrs.frozen(repr=False)
+class StudyResult(Result):
+    """A study's runs. Its `table` has a row for each, and a notebook shows their means.
+
+    Attributes:
+        stored: The plan and the outcome of each run.
+        report: The page that was written, if the study has a folder.
+    """
+
+    stored: Stored
+    report: Path | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the JSON data of `qgt study`."""
+        return {
+            "results": self.report and str(self.report.with_name("results.csv")),
+            "report": self.report and str(self.report),
+            "runs": self.stored.planned,
+            "failed": sum(bool(row.error) for row in self.stored.rows),
+            "notes": caveats(self.stored),
+        }
+
+    def summaries(self) -> list[Table]:
+        """Return each part's means, and from where on they stay within any limits."""
+        tables = (table for grid in self._grids() for table in (grid.means(), grid.crossings()))
+        return [table for table in tables if table]
+
+    def _main_table(self) -> Table:
+        return all_runs(self.stored)
+
+    def _blocks(self) -> list[Block]:
+        return [*self.summaries(), *caveats(self.stored)]
+
+    def _pictures(self) -> list[Block]:
+        return [picture for grid in self._grids() if (picture := grid.picture())]
+
+    def _grids(self) -> list[Grid]:
+        grids = (Grid(self.stored, part) for part in self.stored.parts)
+        return [grid for grid in grids if grid.metrics]
