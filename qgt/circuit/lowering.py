@@ -16,7 +16,7 @@ from qgt.circuit.operation import Operation
 from qgt.circuit.parameters import Expression, Parameter, Symbol, input_range
 from qgt.errors import CircuitError
 
-_Recipe = tuple[Formula, int, tuple[Parameter, ...]]
+_Derivation = tuple[Formula, int, tuple[Parameter, ...]]
 
 
 class _Named(Protocol):
@@ -39,16 +39,16 @@ class Lowered:
     circuit: Circuit
     trees: tuple[tuple[tuple[Parameter, ...], int], ...]
     _first_group: int
-    _recipes: tuple[_Recipe, ...]
+    _derivations: tuple[_Derivation, ...]
 
     def bind(self, bindings: Bindings, sampled: Collection[tuple[Parameter, ...]] = ()) -> Bindings:
         """Return the lowered circuit's bindings, differentiable in the original's.
 
         No gradient reaches amplitudes that are zero in pairs, or small in the `sampled` trees.
         """
-        if self._recipes:
+        if self._derivations:
             bindings = attrs.evolve(bindings, inputs=bindings.inputs[: self._first_group])
-        for formula, argument, sources in self._recipes:
+        for formula, argument, sources in self._derivations:
             if formula is tree_angles and sources in sampled:
                 formula = functools.partial(tree_angles, sampled=True)
             computed = formula(bindings.gather(sources), argument)
@@ -84,19 +84,19 @@ def lower(
     ]
     basic = all(op.label in BASIS and not op.index for op in circuit.operations)
     lowered = Circuit(circuit.qubits, steps if basic else cancel(steps))
-    recipes = tuple(rewriter.derived)
+    derivations = tuple(rewriter.derived)
     return Lowered(
         circuit if lowered == circuit else lowered,
         tuple(rewriter.trees),
         rewriter.first_group,
-        recipes,
+        derivations,
     )
 
 
 class _Rewriter:
     def __init__(self, operations: frozenset[str], first_group: int) -> None:
         self.operations, self.first_group = operations, first_group
-        self.derived: dict[_Recipe, tuple[Parameter, ...]] = {}
+        self.derived: dict[_Derivation, tuple[Parameter, ...]] = {}
         self.trees: dict[tuple[tuple[Parameter, ...], int], None] = {}
         self._expanded: dict[tuple[Operation, bool], list[Operation]] = {}
 
@@ -147,10 +147,10 @@ class _Rewriter:
         if not any(isinstance(source, Symbol) for source in sources):
             constants = torch.tensor(sources, dtype=torch.float64, device="cpu")
             return tuple(formula(constants, argument).tolist())
-        recipe = (formula, argument, sources)
-        if recipe not in self.derived:
-            self.derived[recipe] = input_range(count, self.first_group + len(self.derived))
-        return self.derived[recipe]
+        derivation = (formula, argument, sources)
+        if derivation not in self.derived:
+            self.derived[derivation] = input_range(count, self.first_group + len(self.derived))
+        return self.derived[derivation]
 
 
 def _unchanged(values: torch.Tensor, _: int) -> torch.Tensor:
