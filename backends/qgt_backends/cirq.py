@@ -17,11 +17,11 @@ from qgt_backends.sdk import (
     Array,
     SdkBackend,
     check_transformer,
+    from_bits,
     gates,
     marginal,
     needing,
     pauli_error,
-    shares,
 )
 
 with needing("cirq-core", "Backend 'cirq'"):
@@ -84,7 +84,7 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
         if self.device is None:
             return _SIMULATOR
         name = type(self.device).__name__
-        can = Capabilities(operations=BASIS, measurements=(), shots=True)
+        can = Capabilities(operations=BASIS, measurements=(), shots=True, samples=True)
         if not isinstance(self.device, cirq.SimulatesSamples):
             return attrs.evolve(can, remote=name)
         noisy = getattr(self.device, "noise", cirq.NO_NOISE) != cirq.NO_NOISE
@@ -113,7 +113,7 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
                 program = self.transformer(program)
             sampler: Any = simulator if self.device is None else self.device
             results = sampler.run_sweep(program, sweep, job.shots)
-            return np.array([shares(result.measurements[_KEY]) for result in results])
+            return np.array([from_bits(result.measurements[_KEY], job) for result in results])
         finals = simulator.simulate_sweep_iter(program, sweep, qubit_order=qubits)
         states = (final.final_state_vector for final in finals)
         if isinstance(measurement, Probabilities):

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import attrs
@@ -15,8 +15,9 @@ from torch import Tensor
 from qgt import Backend, Circuit, Noise, Probabilities, Statevector
 from qgt.circuit import Bindings, Operation, Parameter, Symbol, lower
 from qgt.errors import CircuitError, ConfigError, DeviceError, LimitError, PluginError, QgtError
-from qgt.execution import Job, sample
-from qgt.options import within
+from qgt.execution import Job, Provider, sample
+from qgt.execution.budget import read_budget
+from qgt.execution.provider import Blocking
 
 Array = NDArray[Any]
 Program = TypeVar("Program")
@@ -25,6 +26,7 @@ MOST_QUBITS = 28  # One such state takes 4 GiB.
 MOST_NOISY_QUBITS = 12  # One density matrix takes 256 MiB.
 _MOST_RESULTS = 2**28
 _BATCH_NUMBERS = 2**22  # Rows go to an SDK in batches of about this many amplitudes or shots.
+_BLOCKING_ROWS = 100  # At most so many are lost if a call that cannot be looked up is cut off.
 
 
 class MissingSdkError(PluginError, ImportError):
@@ -53,24 +55,32 @@ def contacting(device: str) -> Iterator[None]:
         ) from error
 
 
+def _check_budget(_backend: object, _field: object, budget: int | str | None) -> None:
+    read_budget(budget or 0)
+
+
 @attrs.frozen(kw_only=True)
 class SdkBackend(Backend, Generic[Program]):
     """A backend that translates circuits to an SDK's own, and lets that SDK run them.
 
     Attributes:
         device: A name or the SDK's object; None for the SDK's exact simulator.
-        budget: The most shots that this process may send to a remote device, in all.
+        budget: The most that this process may spend on a remote device: a number of shots, or
+            money as in "50USD".
+        prices: Options of the cost model that prices a remote device, and its `name` if the
+            backend knows none.
     """
 
     device: object = None
-    budget: int | None = attrs.field(default=None, validator=within(0))
+    budget: int | str | None = attrs.field(default=None, validator=_check_budget)
+    prices: dict[str, Any] = attrs.field(factory=dict, hash=False)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # It is frozen, and a device's connection must not be copied.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave the budget out of a pickle, so that loading one never allows spending."""
-        options = attrs.asdict(self, recurse=False) | {"budget": None}
+        options = attrs.asdict(self, recurse=False) | {"budget": None, "prices": {}}
         return functools.partial(type(self), **options), ()
 
     def translate(
@@ -87,13 +97,24 @@ class SdkBackend(Backend, Generic[Program]):
         bindings = lowered.bind(_one_row(circuit, inputs, weights))
         return self._build(lowered.circuit, bindings.table(lowered.circuit.symbols)[0].tolist())
 
+    def pricing(self) -> Mapping[str, Any]:
+        return self.prices
+
+    def provider(self, job: Job) -> Provider:
+        _check_size(job)
+        circuit, _ = _without_phases(job.circuit)
+        angles = job.bindings.table(circuit.symbols).detach().cpu().double()
+        return self._provider(attrs.evolve(job, circuit=circuit), angles.nan_to_num(0, 0, 0))
+
+    def _provider(self, job: Job, angles: Tensor) -> Provider:
+        def run(rows: Sequence[int]) -> Array:
+            piece = attrs.evolve(job, seed=((job.seed or 0) + rows[0]) % 2**31)
+            return np.asarray(self._run(piece, angles[list(rows)]))
+
+        return Blocking(run, _BLOCKING_ROWS)
+
     def execute(self, job: Job) -> Tensor:
-        rows, size = job.bindings.rows, job.measurement.size(job.circuit.qubits)
-        if rows * size > _MOST_RESULTS:
-            raise LimitError(
-                f"{rows:,} rows of {size:,} numbers are more than the {_MOST_RESULTS:,} that one "
-                "result may hold. Run fewer rows or measure fewer qubits."
-            )
+        _check_size(job)
         if job.noise and job.circuit.qubits > MOST_NOISY_QUBITS:
             raise LimitError(
                 f"This backend simulates noise on up to {MOST_NOISY_QUBITS} qubits, and this "
@@ -101,7 +122,7 @@ class SdkBackend(Backend, Generic[Program]):
             )
         # Aer loses a symbolic global phase and density simulators refuse one, so it is kept here.
         circuit, phases = _without_phases(job.circuit)
-        angles = job.bindings.table(circuit.symbols).to("cpu", torch.float64)
+        angles = job.bindings.table(circuit.symbols).cpu().double()
         broken = ~angles.isfinite().all(-1, keepdim=True)
         batches = angles.nan_to_num(0, 0, 0).split(self._batch_rows(job))
         seeds = np.random.SeedSequence(job.seed or 0).generate_state(len(batches)).tolist()
@@ -111,9 +132,9 @@ class SdkBackend(Backend, Generic[Program]):
         ]
         result = torch.cat([torch.as_tensor(part, device="cpu") for part in parts])
         if phases and isinstance(job.measurement, Statevector):
-            phase = job.bindings.table(phases).to("cpu", torch.float64).sum(-1, keepdim=True)
+            phase = job.bindings.table(phases).cpu().double().sum(-1, keepdim=True)
             result = result * torch.exp(1j * phase)
-        return result.masked_fill(broken, torch.nan)
+        return result if job.samples else result.masked_fill(broken, torch.nan)
 
     def _run_once(self, job: Job, angles: Tensor) -> Array | Tensor:
         if job.noise and isinstance(job.measurement, Probabilities):
@@ -135,7 +156,7 @@ class SdkBackend(Backend, Generic[Program]):
     def _batch_rows(self, job: Job) -> int:
         """Return how many rows the SDK gets at once."""
         qubits = job.circuit.qubits * (2 if job.noise else 1)
-        held = 1 << qubits if self.capabilities.measurements else job.measurement.size(qubits)
+        held = 1 << qubits if self.capabilities.measurements else _row_size(job)
         return max(1, _BATCH_NUMBERS // (held + (job.shots or 0) + len(job.circuit.symbols)))
 
     @abc.abstractmethod
@@ -151,6 +172,37 @@ class SdkBackend(Backend, Generic[Program]):
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         """Return the exact outcomes of `qubits` for such rows, by the SDK's density simulator."""
+
+
+def _row_size(job: Job) -> int:
+    if job.samples:  # Eight booleans take the room of one number.
+        return (job.shots or 0) * job.circuit.qubits // 8
+    return job.measurement.size(job.circuit.qubits)
+
+
+def _check_size(job: Job) -> None:
+    if (rows := job.bindings.rows) * (size := _row_size(job)) > _MOST_RESULTS:
+        raise LimitError(
+            f"{rows:,} rows of {size:,} numbers are more than the {_MOST_RESULTS:,} that one "
+            "result may hold. Run fewer rows or measure fewer qubits."
+        )
+
+
+def all_rows(provider: Provider, rows: int) -> Array:
+    """Return every row from a provider, one job after another and without a journal."""
+    results: dict[int, Array] = {}
+    with contextlib.closing(provider):
+        for piece in provider.split(range(rows)):
+            outcome = provider.collect(provider.submit(piece, "qgt"), piece)
+            if outcome.failure:
+                raise DeviceError(outcome.failure)
+            results |= outcome.results
+    return np.stack([results[row] for row in range(rows)])
+
+
+def from_bits(bits: Array, job: Job) -> Array:
+    """Return one row's result for the job, given the bits that were read, (shots, qubits)."""
+    return bits.astype(bool) if job.samples else shares(bits)
 
 
 def check_transformer(transformer: object, device: object) -> None:

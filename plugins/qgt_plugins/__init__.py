@@ -55,6 +55,10 @@ _BUILT_IN = {
         "as-built": "costs.as_built:AsBuilt",
         "oracles": "costs.oracles:Oracles",
         "routed": "costs.routed:Routed",
+        "ibm": "costs.providers:Ibm",
+        "braket": "costs.providers:Braket",
+        "ionq": "costs.providers:IonQ",
+        "surface-code": "costs.surface_code:SurfaceCode",
     },
     "task": {
         "classify": "tasks.classify:Classify",

@@ -16,10 +16,14 @@ FOR_ANY_BACKEND = (*_BUDGET, "split", "gradient")
 
 
 def without_budget(table: Mapping[str, Any]) -> Table:
-    """Drop `backend.budget` from a stored table: only the person at hand may allow spending."""
+    """Drop `backend.budget` and its `prices` from a stored table.
+
+    Only the person at hand may allow spending.
+    """
     if not isinstance(backend := table.get("backend"), dict):
         return dict(table)
-    return {**table, "backend": {key: backend[key] for key in backend if key != "budget"}}
+    kept = {key: value for key, value in backend.items() if key not in ("budget", "prices")}
+    return {**table, "backend": kept}
 
 
 def expand(table: Mapping[str, Any], prefix: str = "") -> Table:

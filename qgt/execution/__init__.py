@@ -5,8 +5,10 @@ from qgt.execution.bill import Bill, Charge
 from qgt.execution.calls import Call, Postprocessing
 from qgt.execution.controls import Controls
 from qgt.execution.cost_model import CostModel
+from qgt.execution.journal import Journal
 from qgt.execution.measurements import Expectations, Measurement, Probabilities, Statevector
 from qgt.execution.precision import shots_needed
+from qgt.execution.provider import Outcome, Provider
 from qgt.execution.runner import Runner, run
 from qgt.execution.sampling import sample
 from qgt.execution.trace import Trace
@@ -21,9 +23,12 @@ __all__ = [
     "CostModel",
     "Expectations",
     "Job",
+    "Journal",
     "Measurement",
+    "Outcome",
     "Postprocessing",
     "Probabilities",
+    "Provider",
     "Runner",
     "Statevector",
     "Trace",

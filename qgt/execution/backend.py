@@ -12,6 +12,7 @@ from torch import Tensor
 from qgt.circuit import BASIS, Bindings, Circuit, Cost
 from qgt.errors import ConfigError
 from qgt.execution.measurements import Measurement
+from qgt.execution.provider import Blocking, Provider
 from qgt.noise import Noise
 from qgt.options import Choice, instantiate, split_choice
 
@@ -38,7 +39,8 @@ class Capabilities:
         trajectories: Whether it can average `Job.noise.trajectories` random pure states.
         max_qubits: The widest circuit that it takes; None if only memory decides.
         remote: The name of its device, if that may cost money. The core then sends it shots
-            only within `Backend.budget`. Until `execute`, the backend must not contact it.
+            only within `Backend.budget`. Until `execute` or `provider`, the
+            backend must not contact it.
         simulated: What results call its device, if that is simulated on this machine.
         samples: Whether, besides `shots`, it can return the shots themselves. See `Job.samples`.
         bond: The bond dimension to which it truncates states; None if it does not. It must then
@@ -103,11 +105,11 @@ class Backend(abc.ABC):
     """Runs circuits. To take options from a config, make the subclass an attrs class.
 
     Attributes:
-        budget: The most shots that this process may send to a remote device, in all. A backend
-            with such a device makes it an option.
+        budget: The most that this process may spend on a remote device: a number of shots, or
+            money as in "50USD". A backend with such a device makes it an option.
     """
 
-    budget: int | None = None
+    budget: int | str | None = None
 
     @property
     @abc.abstractmethod
@@ -121,6 +123,24 @@ class Backend(abc.ABC):
         A backend that declares `samples` may answer any job with shots and no flags with the bits
         that it read, and must where `job.samples` is set.
         """
+
+    def provider(self, job: Job) -> Provider:
+        """Return the way to send a job's rows to a remote device. Optional.
+
+        By default they go as one call of `execute`, which cannot be looked up if it is cut off.
+        """
+        return Blocking(lambda _: self.execute(job).numpy(force=True), job.bindings.rows)
+
+    def pricing(self) -> Mapping[str, Any]:
+        """Return the `name` and options of the cost model for a remote device. Optional."""
+        return {}
+
+    def routed_seconds(self, circuit: Circuit) -> float:
+        """Return how long one shot of the routed circuit takes, read-out included. Optional."""
+        raise ConfigError(
+            f"{type(self).__name__} does not time routed circuits. Use the backend 'qiskit' with "
+            "a device such as FakeSherbrooke."
+        )
 
     def routed_cost(self, circuit: Circuit) -> Cost:
         """Return the circuit's cost in the gates and wiring of this backend's device. Optional."""

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from qgt.errors import ConfigError, PluginError
 from qgt.execution.backend import Backend, Job
-from qgt.execution.budget import spending
 from qgt.execution.measurements import Probabilities
+from qgt.execution.remote import run_remotely
 
 
 def submit(name: str, backend: Backend, job: Job) -> Tensor:
@@ -16,8 +16,8 @@ def submit(name: str, backend: Backend, job: Job) -> Tensor:
             f"Backend {name!r} simulates no t1 or t2. Leave them unset, as noise_from_device does "
             "with relaxation=False, or use 'native'."
         )
-    with spending(backend, job):
-        result = backend.execute(job)
+    remote = backend.capabilities.remote is not None
+    result = run_remotely(name, backend, job) if remote else backend.execute(job)
     rows, measurement = job.bindings.rows, job.measurement
     wanted: tuple[int, ...] = (rows, measurement.size(job.circuit.qubits))
     is_bits = isinstance(result, Tensor) and result.dtype == torch.bool
@@ -33,7 +33,7 @@ def submit(name: str, backend: Backend, job: Job) -> Tensor:
             f"Backend {name!r} returned {got} where a tensor of shape {wanted} was due, of "
             f"{'booleans' if bits_due else 'numbers'}. Check it with: qgt conformance"
         )
-    return result
+    return masked(result, job) if remote and not is_bits else result
 
 
 def masked(values: Tensor, job: Job) -> Tensor:

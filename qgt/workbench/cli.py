@@ -13,6 +13,7 @@ from qgt.workbench.commands.draw import draw
 from qgt.workbench.commands.evaluate import evaluate
 from qgt.workbench.commands.export import export
 from qgt.workbench.commands.generate import generate
+from qgt.workbench.commands.jobs import jobs
 from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
 from qgt.workbench.commands.predict import predict
@@ -38,6 +39,7 @@ _app.command()(export)
 _app.command()(compare)
 _app.command()(study)
 _app.command()(report)
+_app.command()(jobs)
 _app.command()(plugins)
 _app.command()(new_plugin)
 _app.command(context_settings=PASS_ARGUMENTS_ON)(conformance)

@@ -1,13 +1,13 @@
 """No test here can reach a cloud: both SDKs' ways to a service are replaced for every test."""
 
-import collections
 import json
+import runpy
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import qiskit_ibm_runtime
 
-from qgt.execution import budget
 from qgt.workbench.cli import main
 from qgt_backends.braket import devices as braket_devices
 from qgt_backends.qiskit import devices as qiskit_devices
@@ -20,10 +20,21 @@ def services(monkeypatch):
     closed.ibm.side_effect = closed.aws.side_effect = RuntimeError("no account")
     monkeypatch.setattr(qiskit_ibm_runtime, "QiskitRuntimeService", closed.ibm)
     monkeypatch.setattr("braket.aws.aws_device.AwsSession", closed.aws)
-    monkeypatch.setattr(budget, "_SENT", collections.Counter())
     yield closed
     braket_devices.connect.cache_clear()
     qiskit_devices.connect.cache_clear()
+
+
+@pytest.fixture
+def open_cloud(tmp_path, services, monkeypatch):
+    """Set up a mock of "braket" or "ibm", and return it with a function that makes its backend."""
+    clouds = runpy.run_path(Path(__file__).with_name("clouds.py"))
+
+    def set_up(provider, **options):
+        cloud = clouds["Cloud"](tmp_path / "cloud")
+        return cloud, clouds[provider](cloud, services, monkeypatch, **options)
+
+    return set_up
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from braket.device_schema.result_type import ResultType
 from braket.device_schema.standardized_gate_model_qpu_device_properties_v1 import OneQubitProperties
 from braket.emulation.device_emulator_properties import DeviceEmulatorProperties
 from braket.emulation.local_emulator import LocalEmulator
-from braket.ir.openqasm import Program
+from braket.schema_common import BraketSchemaBase
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -29,6 +29,7 @@ from qgt_backends.braket import BraketBackend
 from qgt_backends.cirq import CirqBackend
 from qgt_backends.pennylane import PennyLaneBackend
 from qgt_backends.qiskit import QiskitBackend, fake_device
+from qgt_backends.qiskit.placement import transpiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no QubitProperties")
 
@@ -186,6 +187,36 @@ def test_a_real_ibm_name_goes_through_the_runtimes_sampler(services, monkeypatch
     assert_right({"name": "qiskit", "device": "ibm_mock", "budget": 3 * SHOTS}, slack=0.25)
     services.ibm.return_value.backend.assert_called_once_with("ibm_mock")
     made.assert_called_once_with(mode=device)
+    backend = {"name": "qiskit", "device": "ibm_mock", "budget": 10**6}
+    flipped, rows = Circuit(2, [ops.X(1)]), torch.zeros(3, 0)  # No parameter to broadcast.
+    got = qgt.run(flipped, qgt.Probabilities([0, 1]), inputs=rows, backend=backend, shots=99)
+    assert got.argmax(-1).tolist() == [1, 1, 1]
+
+
+def test_a_circuit_is_placed_by_calibration_and_off_dead_couplers():
+    device = fake_device("FakeSherbrooke")
+    ghz = Circuit(8, [ops.H(0), *(ops.CX(i, i + 1) for i in range(7))])
+    pairs = Circuit(9, [ops.CX(a, b) for a in range(9) for b in range(a)])
+    dead = {pair for pair, gate in device.target["ecr"].items() if gate.error >= 1}
+    assert (6, 5) in dead or (5, 6) in dead
+
+    def fidelity(circuit, layout=None, verbatim=False):
+        sent = transpiled(circuit, qgt.Probabilities([0, 7]), device, layout, verbatim)
+        steps = [(s.name, tuple(sent.find_bit(q).index for q in s.qubits)) for s in sent.data]
+        return math.prod(1 - device.target[name][qubits].error for name, qubits in steps)
+
+    assert fidelity(ghz) > 0.9
+    assert fidelity(ghz, verbatim=True) > 0.9
+    assert fidelity(pairs) > 0
+
+
+def test_wide_measurements_come_back_as_shots():
+    wide, word = Circuit(60, [ops.H(0), *(ops.CX(0, q) for q in range(1, 60))]), ["Z" * 60]
+    for backend in (
+        QiskitBackend(device=AerSimulator(method="stabilizer")),
+        CirqBackend(device=cirq.CliffordSimulator()),
+    ):
+        assert qgt.run(wide, qgt.Expectations(word), backend=backend, shots=4).item() == 1
 
 
 @pytest.fixture
@@ -211,7 +242,8 @@ def aws(services):
     }
 
     def create(action, shots, **_):
-        results.append(simulator.run(Program.parse_raw(action), shots=shots).json())
+        program = BraketSchemaBase.parse_raw_schema(action)
+        results.append(simulator.run(program, shots=shots).json())
         return f"task/{len(results) - 1}"
 
     session.create_quantum_task.side_effect, session.status = create, "COMPLETED"
@@ -227,9 +259,30 @@ def aws(services):
     return session
 
 
-def test_a_braket_arn_gets_one_task_for_each_row(aws):
-    assert_right(BraketBackend(device=ARN, budget=3 * SHOTS))
-    assert [call.kwargs["shots"] for call in aws.create_quantum_task.call_args_list] == [SHOTS] * 3
+@pytest.mark.parametrize(("sets", "tasks"), [(True, [3 * SHOTS]), (False, [SHOTS] * 3)])
+def test_a_braket_arn_gets_a_program_set_or_a_task_for_each_row(aws, sets, tasks):
+    assert_right(BraketBackend(device=ARN, budget=3 * SHOTS, program_sets=sets))
+    assert [call.kwargs["shots"] for call in aws.create_quantum_task.call_args_list] == tasks
+
+
+def test_only_the_failed_circuits_of_a_program_set_are_sent_again(aws):
+    stored = aws.retrieve_s3_object_body.side_effect
+
+    def partly(bucket, key):
+        result = json.loads(stored(bucket, key))
+        header = {"name": "braket.task_result.program_set_executable_failure", "version": "1"}
+        cause = {"failureReason": "drift", "retryable": True, "category": "DEVICE"}
+        failure = {"braketSchemaHeader": header, "inputsIndex": 0, "failureMetadata": cause}
+        if "programResults" in result:
+            result["programResults"][1]["executableResults"] = [failure]
+        return json.dumps(result)
+
+    aws.retrieve_s3_object_body.side_effect = partly
+    backend = BraketBackend(device=ARN, budget=4 * SHOTS)
+    with pytest.raises(DeviceError, match="In task task/0, 1 circuits failed"):
+        sampled(backend)
+    assert_right(backend)
+    assert aws.create_quantum_task.call_args.kwargs["shots"] == SHOTS
 
 
 def test_a_failed_braket_task_is_not_resubmitted_and_stays_counted(aws):
@@ -238,7 +291,7 @@ def test_a_failed_braket_task_is_not_resubmitted_and_stays_counted(aws):
         sampled(backend, 10)
     with pytest.raises(LimitError, match="30 are spent"):
         sampled(backend, 10)
-    assert aws.create_quantum_task.call_count == 3
+    assert aws.create_quantum_task.call_count == 1
 
 
 def test_what_a_braket_device_rules_out_is_neither_sent_nor_counted(aws):

@@ -1,6 +1,6 @@
 """The Braket backend's options and capabilities."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -11,12 +11,12 @@ from torch import Tensor
 
 from qgt import Circuit, Noise
 from qgt.errors import ConfigError
-from qgt.execution import Capabilities, Job
+from qgt.execution import Capabilities, Job, Provider
 from qgt_backends.braket import devices
 from qgt_backends.braket.noise import density
 from qgt_backends.braket.simulator import simulate
 from qgt_backends.braket.translation import GATES, build
-from qgt_backends.sdk import Array, SdkBackend, check_transformer
+from qgt_backends.sdk import Array, SdkBackend, all_rows, check_transformer
 
 _SIMULATOR = Capabilities(
     operations=GATES,
@@ -37,9 +37,11 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
     Attributes:
         transformer: Compiles a measured circuit for the device, keeping its measurements in order.
             An emulator compiles nothing itself, and takes only a verbatim box of native gates.
+        program_sets: Whether rows share a task, and its fee, where the device allows that.
     """
 
     transformer: object = None
+    program_sets: bool = True
 
     def __attrs_post_init__(self) -> None:
         is_arn = isinstance(self.device, str) and self.device.startswith("arn:aws:braket:")
@@ -54,13 +56,23 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
     def capabilities(self) -> Capabilities:
         if self.device is None:
             return _SIMULATOR
-        can = Capabilities(operations=devices.OPERATIONS, measurements=(), shots=True)
+        can = Capabilities(operations=devices.OPERATIONS, measurements=(), shots=True, samples=True)
         if not isinstance(self.device, LocalSimulator | Emulator):
             return attrs.evolve(can, remote=str(getattr(self.device, "arn", self.device)))
         if isinstance(self.device, LocalSimulator):
             return attrs.evolve(can, simulated=self.device.name)
         noise = ", with its noise model" if self.device.noise_model else ""
         return attrs.evolve(can, simulated=type(self.device).__name__ + noise)
+
+    def pricing(self) -> Mapping[str, Any]:
+        alone = {} if self.program_sets else {"circuits_per_task": 1}
+        own = {"name": "braket", "device": self.capabilities.remote, **alone}
+        return self.prices if self.prices.get("name", "braket") != "braket" else own | self.prices
+
+    def _provider(self, job: Job, angles: Tensor) -> Provider:
+        device = devices.connect(self.device) if isinstance(self.device, str) else self.device
+        rows = angles.numpy(force=True)
+        return devices.Tasks(device, self.transformer, job, rows, program_sets=self.program_sets)
 
     def _build(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
         return build(circuit, values)
@@ -73,5 +85,4 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
     def _run(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:
             return simulate(job, angles.numpy(force=True))
-        device = devices.connect(self.device) if isinstance(self.device, str) else self.device
-        return devices.sample(device, self.transformer, job, angles.numpy(force=True))
+        return all_rows(self._provider(job, angles), len(angles))

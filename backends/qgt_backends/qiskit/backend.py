@@ -1,6 +1,6 @@
 """The Qiskit backend's options and capabilities."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -11,12 +11,13 @@ from torch import Tensor
 from qgt import Circuit, Noise
 from qgt.circuit import BASIS, Cost
 from qgt.errors import ConfigError
-from qgt.execution import Capabilities, Job
+from qgt.execution import Capabilities, Job, Provider
 from qgt_backends.qiskit import devices
 from qgt_backends.qiskit.aer import simulate
+from qgt_backends.qiskit.ibm import IbmJobs
 from qgt_backends.qiskit.noise import density
 from qgt_backends.qiskit.translation import OPERATIONS, build
-from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend
+from qgt_backends.sdk import MOST_QUBITS, Array, SdkBackend, all_rows
 
 _AER = Capabilities(
     operations=OPERATIONS,
@@ -37,10 +38,13 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
     IBM device, which starts with "ibm_".
 
     Attributes:
-        layout: The device's qubit on which each qubit starts. By default the transpiler chooses.
+        layout: The device's qubit on which each qubit starts. By default the device's
+            calibration decides.
+        sampler_options: Options of qiskit-ibm-runtime's sampler, for a real IBM device.
     """
 
     layout: tuple[int, ...] | None = None
+    sampler_options: dict[str, Any] = attrs.field(factory=dict, hash=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.device, str | BackendV2 | None):
@@ -49,6 +53,8 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
             raise ConfigError("layout needs a device. Set one, or leave layout unset.")
         if self.layout and (min(self.layout) < 0 or len(set(self.layout)) < len(self.layout)):
             raise ConfigError(f"layout must be distinct qubits of the device, not {self.layout}.")
+        if self.sampler_options and not self._is_ibm:
+            raise ConfigError("sampler_options need a real IBM device. Set one, or leave them out.")
 
     @property
     def capabilities(self) -> Capabilities:
@@ -60,17 +66,39 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
             operations=BASIS,
             measurements=(),
             shots=True,
+            samples=True,
             seeding=local,
             max_qubits=device.num_qubits if local else None,
             remote=None if local else str(self.device if device is None else device.name),
             simulated=devices.describe(device) if local else None,
         )
 
+    def pricing(self) -> Mapping[str, Any]:
+        return {"name": "ibm", **self.prices} if self._is_ibm else self.prices
+
     def routed_cost(self, circuit: Circuit) -> Cost:
+        return devices.cost(*self._placed(), circuit)
+
+    def routed_seconds(self, circuit: Circuit) -> float:
+        return devices.seconds(*self._placed(), circuit)
+
+    @property
+    def _is_ibm(self) -> bool:
+        known = self._known_device()
+        return self.device is not None and (known is None or devices.is_ibm(known))
+
+    def _placed(self) -> tuple[BackendV2, tuple[int, ...] | None]:
+        """Return the device, connected if need be, and the layout."""
         if self.device is None:
             raise ConfigError("Routing needs a device. Name one, such as FakeSherbrooke.")
         layout = None if self.layout is None else tuple(self.layout)
-        return devices.cost(self._known_device() or devices.connect(self.device), layout, circuit)
+        return self._known_device() or devices.connect(self.device), layout
+
+    def _provider(self, job: Job, angles: Tensor) -> Provider:
+        device, layout = self._placed()
+        if not devices.is_ibm(device):
+            return super()._provider(job, angles)
+        return IbmJobs(device, layout, self.sampler_options, job, angles.numpy(force=True))
 
     def _known_device(self) -> Any:
         """Return the device's object, or None if that takes a connection."""
@@ -89,6 +117,7 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
     def _run(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:
             return simulate(job, angles.numpy(force=True))
-        device = self._known_device() or devices.connect(self.device)
-        layout = None if self.layout is None else tuple(self.layout)
+        device, layout = self._placed()
+        if devices.is_ibm(device):
+            return all_rows(self._provider(job, angles), len(angles))
         return devices.sample(device, layout, job, angles.numpy(force=True))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,17 @@ from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
-from qiskit.transpiler import TranspilerError, generate_preset_pass_manager
 from qiskit_aer import AerSimulator
 
 from qgt import Circuit, Probabilities
 from qgt.circuit import Cost, lower
 from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Job
-from qgt_backends.qiskit.translation import KEY, measure, symbolic
-from qgt_backends.sdk import Array, contacting, needing, shares
+from qgt_backends.qiskit.placement import transpiled
+from qgt_backends.qiskit.translation import KEY
+from qgt_backends.sdk import Array, contacting, from_bits, needing
 
-_MOST_SHOTS = 10**7  # In one job on IBM's devices.
+MOST_SHOTS = 10**7  # In one job on IBM's devices.
 # Aer seeds a job's circuits this far apart, and noisy shots one after another from there.
 _SEED_SPACING = 2113
 
@@ -33,7 +34,7 @@ def fake_device(name: str) -> BackendV2:
     >>> fake_device("FakeManilaV2").num_qubits
     5
     """
-    fakes = _runtime().fake_provider
+    fakes = runtime().fake_provider
     base = fakes.fake_backend.FakeBackendV2
     known = {k: v for k, v in vars(fakes).items() if isinstance(v, type) and issubclass(v, base)}
     if name not in known:
@@ -64,84 +65,85 @@ def describe(device: BackendV2) -> str:
 @functools.cache
 def connect(name: str) -> BackendV2:
     """Return a real IBM device, through the account that qiskit-ibm-runtime has saved."""
-    runtime = _runtime()
+    service = runtime().QiskitRuntimeService
     with contacting(name):
-        return runtime.QiskitRuntimeService().backend(name)
+        return service().backend(name)
+
+
+def is_ibm(device: BackendV2) -> bool:
+    """Return whether the device is one of IBM's own, and not a snapshot of one."""
+    return _from_runtime(device) and isinstance(device, runtime().IBMBackend)
 
 
 def sample(device: BackendV2, layout: tuple[int, ...] | None, job: Job, angles: Array) -> Array:
-    """Return each outcome's share of the shots, for the rows of `angles`."""
+    """Return the job's results for the rows of `angles`, from any device but IBM's own."""
     shots = job.shots or 0
-    most = _MOST_SHOTS if _from_runtime(device) else getattr(device, "max_shots", None)
-    if shots > (most or _MOST_SHOTS):
-        raise LimitError(
-            f"Device {device.name!r} takes at most {most or _MOST_SHOTS:,} shots a circuit, not "
-            f"{shots:,}. Set fewer."
-        )
-    if job.calibrating is not None:
-        routed = _transpiled(job.calibrating, job.measurement, device, layout, job.verbatim)
-        layout = layout if routed.layout is None else tuple(routed.layout.final_index_layout())
-    program = _transpiled(job.circuit, job.measurement, device, layout, job.verbatim)
-    values = angles[:, [parameter.index for parameter in program.parameters]]
+    check_shots(device, shots)
+    program = compiled(device, layout, job)
     pieces = math.ceil(shots / _SEED_SPACING) if is_local(device) else 1  # Or rows share shots.
-    values, each = values.repeat(pieces, 0), math.ceil(shots / pieces)
-    size = min(device.max_circuits or len(values), _MOST_SHOTS // each)
+    values, each = angles.repeat(pieces, 0), math.ceil(shots / pieces)
+    size = min(device.max_circuits or len(values), MOST_SHOTS // each)
     seeds = np.random.default_rng(job.seed)
     parts: list[Array] = []
     for start in range(0, len(values), size):
-        sampler = _sampler(device, int(seeds.integers(2**31)))
-        (result,) = sampler.run([(program, values[start : start + size])], shots=each).result()
-        parts.append(result.data[KEY].to_bool_array(order="big"))
+        options = {"seed_simulator": int(seeds.integers(2**31))} if is_local(device) else {}
+        sampler = BackendSamplerV2(backend=device, options=options)
+        running = sampler.run(pubs(program, values[start : start + size]), shots=each)
+        parts.append(read_bits(running.result()))
     rows = np.concatenate(parts).reshape(len(angles), pieces * each, -1)
-    return np.array([shares(bits[:shots]) for bits in rows])
+    return np.array([from_bits(bits[:shots], job) for bits in rows])
+
+
+def check_shots(device: BackendV2, shots: int) -> None:
+    """Refuse more shots for one circuit than the device takes."""
+    most = (None if _from_runtime(device) else getattr(device, "max_shots", None)) or MOST_SHOTS
+    if shots > most:
+        raise LimitError(
+            f"Device {device.name!r} takes at most {most:,} shots a circuit, not {shots:,}. "
+            "Set fewer."
+        )
+
+
+def compiled(device: BackendV2, layout: tuple[int, ...] | None, job: Job) -> QuantumCircuit:
+    """Return the job's circuit for the device. A calibration goes where its circuit ends."""
+    if job.calibrating is not None:
+        routed = transpiled(job.calibrating, job.measurement, device, layout, job.verbatim)
+        layout = layout if routed.layout is None else tuple(routed.layout.final_index_layout())
+    return transpiled(job.circuit, job.measurement, device, layout, job.verbatim)
+
+
+def pubs(program: QuantumCircuit, angles: Array) -> list[tuple[Any, ...]]:
+    """Return a sampler's input for the rows. IBM's cannot broadcast a circuit without symbols."""
+    if not program.num_parameters:
+        return [(program,)] * len(angles)
+    return [(program, angles[:, [parameter.index for parameter in program.parameters]])]
+
+
+def read_bits(results: Iterable[Any]) -> Array:
+    """Return what a sampler read for `pubs`, as booleans (rows, shots, qubits)."""
+    parts = [result.data[KEY].to_bool_array(order="big") for result in results]
+    return np.concatenate([part.reshape(-1, *part.shape[-2:]) for part in parts])
 
 
 def cost(device: BackendV2, layout: tuple[int, ...] | None, circuit: Circuit) -> Cost:
-    """Count the native gates that `sample` would send. The depth leaves out the virtual RZ."""
-    program = _transpiled(lower(circuit).circuit, Probabilities(()), device, layout, False)
+    """Count the native gates that would be sent. The depth leaves out the virtual RZ."""
+    program = transpiled(lower(circuit).circuit, Probabilities(()), device, layout, False)
     sizes = [len(step.qubits) for step in program.data]
     used = {qubit for step in program.data for qubit in step.qubits}
     depth = program.depth(lambda step: step.name != "rz")
     return Cost(len(used), sizes.count(1), sizes.count(2), depth)
 
 
-@functools.lru_cache(maxsize=128)
-def _transpiled(
-    circuit: Circuit,
-    measurement: Probabilities,
-    device: BackendV2,
-    layout: tuple[int, ...] | None,
-    verbatim: bool,
-) -> QuantumCircuit:
-    program = symbolic(circuit)
-    measure(program, measurement.qubits)  # Before routing, so that the bits keep their order.
-    places = None if layout is None else list(layout[: circuit.qubits])
-    try:
-        # Higher levels drop small rotations.
-        passes = generate_preset_pass_manager(1, device, initial_layout=places, seed_transpiler=0)
-        if verbatim:
-            passes.init = passes.optimization = None
-        program = passes.run(program)
-    except TranspilerError as error:
-        raise LimitError(
-            f"A circuit of {circuit.qubits} qubits does not fit device {device.name!r}: "
-            f"{error.message} Use a smaller circuit, or another device or layout."
-        ) from error
-    program.global_phase = 0
-    return program
-
-
-def _sampler(device: BackendV2, seed: int) -> Any:
-    if is_local(device):
-        return BackendSamplerV2(backend=device, options={"seed_simulator": seed})
-    if _from_runtime(device) and isinstance(device, _runtime().IBMBackend):
-        return _runtime().SamplerV2(mode=device)
-    return BackendSamplerV2(backend=device)
+def seconds(device: BackendV2, layout: tuple[int, ...] | None, circuit: Circuit) -> float:
+    """Return how long the routed circuit takes, with every qubit read, by the calibration."""
+    everything = Probabilities(range(circuit.qubits))
+    program = transpiled(lower(circuit).circuit, everything, device, layout, False)
+    return float(program.estimate_duration(device.target))
 
 
 def _is_fake(device: BackendV2) -> bool:
     return _from_runtime(device) and isinstance(
-        device, _runtime().fake_provider.fake_backend.FakeBackendV2
+        device, runtime().fake_provider.fake_backend.FakeBackendV2
     )
 
 
@@ -156,7 +158,8 @@ def _only_instance(cls: type) -> BackendV2:
     return cls()
 
 
-def _runtime() -> Any:
+def runtime() -> Any:
+    """Return qiskit-ibm-runtime, which is imported only when it is needed."""
     with needing("qiskit-ibm-runtime", "An IBM device"):
         import qiskit_ibm_runtime.fake_provider
     return qiskit_ibm_runtime

@@ -15,7 +15,8 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from qgt.errors import RunError
+from qgt.errors import DeviceError, LimitError, RunError
+from qgt.execution.journal import current_journal
 from qgt.workbench.folders import CHECKPOINT, reading, resume_command, write
 from qgt.workbench.monitor import Monitor
 
@@ -109,6 +110,7 @@ class Checkpointer:
         self._folder, self._seconds, self._monitor = folder, seconds, monitor
         self._due = time.monotonic() + seconds if last else -math.inf
         self._standby: Checkpoint | None = None
+        self._before_step: Checkpoint | None = None
         self._signal: tuple[int, float] | None = None
         self._handlers: dict[int, Any] = {}
         self._advised = False
@@ -121,12 +123,15 @@ class Checkpointer:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        stopped = kind in (DeviceError, LimitError, KeyboardInterrupt) and current_journal().is_used
+        if stopped and (sound := self._before_step or self._standby):
+            self._save(sound)  # It was the device that failed, and not these weights.
         if kind is not None:
             self._advise()
         self._release()
 
     def step(self, work: Callable[[], None], snapshot: Callable[[], Checkpoint]) -> None:
-        """Do work that changes the weights. A signal waits for it to end.
+        """Do work that changes the weights. A signal waits for it to end, unless it is remote.
 
         A checkpoint that is due is taken before the work and saved after it, so the weights
         that it holds are known to give a finite loss.
@@ -134,8 +139,9 @@ class Checkpointer:
         self._standby = None
         if self._signal:
             self._stop(snapshot())
-        before = snapshot() if time.monotonic() >= self._due else None
+        self._before_step = snapshot() if time.monotonic() >= self._due else None
         work()
+        before, self._before_step = self._before_step, None
         if before:
             self._save(before)
 
@@ -162,6 +168,8 @@ class Checkpointer:
             self._signal = number, time.monotonic()
             if self._standby:
                 self._stop(self._standby)
+            elif current_journal().is_used:  # The step may take hours, and the journal keeps it.
+                self._release()
             else:
                 self._monitor.note("Stopping after this step. Ctrl-C again stops at once.")
         elif time.monotonic() > self._signal[1] + _ECHO_SECONDS:

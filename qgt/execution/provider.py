@@ -1,0 +1,105 @@
+"""The interface between qgt's journal and a service that runs jobs for money."""
+
+import abc
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+from numpy.typing import NDArray
+
+from qgt.errors import DeviceError
+
+Array = NDArray[Any]
+
+
+@attrs.frozen
+class Outcome:
+    """How a provider's job ended.
+
+    Attributes:
+        results: What `Backend.execute` would return for each row that succeeded, by row.
+        failure: If the provider reports other rows as failed or cancelled, a sentence that says so
+            and names the job.
+    """
+
+    results: Mapping[int, Array]
+    failure: str | None = None
+
+
+class Provider(abc.ABC):
+    """Sends the rows of one batch to a remote service, as jobs that can be collected later.
+
+    qgt notes each job in a `Journal` before `submit`. Another process may call `collect`, `find`
+    and `cancel` for it, on a provider that was made for the same batch.
+
+    Attributes:
+        together: How many jobs may be submitted before the first is collected.
+    """
+
+    together = 1
+
+    def split(self, rows: Sequence[int]) -> list[Sequence[int]]:
+        """Return the rows of each job, given all that are still to be sent."""
+        return [rows]
+
+    @abc.abstractmethod
+    def submit(self, rows: Sequence[int], tag: str) -> str:
+        """Send one job for these rows, marked with `tag` if it can be, and return its id.
+
+        Raises:
+            ConfigError, LimitError: If nothing was sent. After any other error, qgt takes it that
+                the job may have arrived.
+        """
+
+    @abc.abstractmethod
+    def collect(self, job_id: str, rows: Sequence[int]) -> Outcome:
+        """Wait for a job to end. If its end cannot be learnt, raise any error."""
+
+    def find(self, tag: str, since: datetime.datetime) -> str | None:
+        """Return the id of the job that was sent with `tag`, or None if it surely never arrived."""
+        raise LookupError("this device cannot list its jobs")
+
+    def cancel(self, job_id: str) -> bool:
+        """Cancel a job if it is still queued, and return whether that was asked of the service."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """End whatever was opened for the submissions. Jobs that were sent go on."""
+
+
+class Blocking(Provider):
+    """A provider for a service that only answers a waiting call, so that no job can be looked up.
+
+    Args:
+        run: Returns the results for some rows. A `DeviceError` says that they surely failed.
+        size: The most rows in one call.
+    """
+
+    def __init__(self, run: Callable[[Sequence[int]], Array], size: int) -> None:
+        self._run, self._size = run, size
+        self._ended: dict[str, Outcome] = {}
+
+    def split(self, rows: Sequence[int]) -> list[Sequence[int]]:
+        return in_pieces(rows, self._size)
+
+    def submit(self, rows: Sequence[int], tag: str) -> str:
+        try:
+            self._ended[tag] = Outcome(dict(zip(rows, self._run(rows), strict=True)))
+        except DeviceError as error:
+            self._ended[tag] = Outcome({}, str(error))
+        return tag
+
+    def collect(self, job_id: str, rows: Sequence[int]) -> Outcome:
+        if job_id not in self._ended:
+            raise LookupError("this device cannot look up a job")
+        return self._ended.pop(job_id)
+
+
+def in_pieces(rows: Sequence[int], size: int) -> list[Sequence[int]]:
+    """Return consecutive pieces of at most `size` rows.
+
+    >>> in_pieces([3, 4, 7], 2)
+    [[3, 4], [7]]
+    """
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

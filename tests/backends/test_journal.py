@@ -1,0 +1,267 @@
+"""Nothing is bought twice: commands are broken at any point, against mocks that count."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import cirq
+import pytest
+import qiskit_ibm_runtime
+import torch
+
+import qgt
+from qgt import Circuit, Input, Weight, ops
+from qgt.errors import ConfigError, DeviceError, LimitError, RunError
+from qgt.execution import Journal, budget
+from qgt.execution.journal_file import JournalFile, journal_files
+from qgt_backends.cirq import CirqBackend
+
+pytestmark = pytest.mark.filterwarnings("ignore:Taking up", "ignore:Stopped", "ignore:.*fork")
+
+STORED = Path(__file__).with_name("journal1.sqlite")  # Never regenerate it.
+PAIR = Circuit(2, [ops.RY(Input(0), 0), ops.CX(0, 1), ops.RY(Weight(0), 1)])
+SHOTS = 10
+
+
+def call(backend, rows=9, words=("ZZ",), weights=None, **options):
+    x, weights = torch.linspace(0, 1, rows)[:, None], torch.ones(1) if weights is None else weights
+    measured = qgt.Expectations(words)
+    return qgt.run(
+        PAIR, measured, inputs=x, weights=weights, backend=backend, shots=SHOTS, **options
+    )
+
+
+def train(backend):
+    """Two steps, each with calibration and gradient circuits, and return what they saw."""
+    weights, seen = torch.ones(1, requires_grad=True), []
+    for _ in range(2):
+        values = call(backend, 5, weights=weights, noise={"mitigation": "readout"})
+        (gradient,) = torch.autograd.grad(values.sum(), weights)
+        weights, seen = weights - 0.1 * gradient - 0.01, [*seen, values.detach(), gradient]
+    return repr([part.tolist() for part in seen])
+
+
+def in_child(work, answer):
+    """Do the work in a process of its own, write down how that ended, and return its status."""
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    try:
+        budget._SENT.clear()
+        answer.write_text(work())
+        os._exit(0)
+    except BaseException:
+        answer.write_text(traceback.format_exc())
+    finally:
+        os._exit(1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="The killed process is forked.")
+@pytest.mark.parametrize("provider", ["braket", "ibm"])
+def test_ten_broken_runs_finish_with_the_unbroken_results(provider, open_cloud, tmp_path):
+    cloud, backend = open_cloud(provider)
+
+    def command():
+        with Journal():
+            return train(backend(budget=10**6))
+
+    wanted, circuits, contacts = command(), cloud.circuits("COMPLETED"), cloud.contacts
+    troubles = {"kill": -signal.SIGKILL, "ctrl-c": 1, "failure": 1, "network": 1}
+    answer, generator = tmp_path / "answer", random.Random(provider)
+    for number in range(10):
+        shutil.rmtree(cloud.folder)
+        cloud.folder.mkdir()
+        cloud.trouble, cloud.contacts = list(troubles)[number % 4], 0
+        cloud.moment = generator.randrange(1, contacts - 3)
+        assert in_child(command, answer) == troubles[cloud.trouble], answer.read_text()
+        cloud.trouble = None
+        assert in_child(command, answer) == 0, answer.read_text()
+        assert answer.read_text() == wanted
+        assert (cloud.circuits("COMPLETED"), cloud.circuits("QUEUED")) == (circuits, 0)
+        assert journal_files() == []
+
+
+def test_when_task_132_of_144_fails_only_the_rest_is_sent(open_cloud):
+    cloud, backend = open_cloud("braket")
+    backend = backend(budget=1450, program_sets=False)
+    original = cloud.poll
+
+    def poll(job_id):
+        cloud.trouble = "failure" if job_id == "job0131" else None
+        return original(job_id)
+
+    cloud.poll = poll
+    with pytest.raises(DeviceError, match=r"job0131 ended as FAILED.* 140 of this batch's 144"):
+        call(backend, 144)
+    call(backend, 144)
+    assert (cloud.circuits("COMPLETED"), cloud.circuits("FAILED")) == (144, 1)
+
+
+def test_a_repeated_call_keeps_the_settings_that_it_had_finished(open_cloud):
+    cloud, backend = open_cloud("ibm", size=90)
+    cloud.trouble, cloud.moment = "failure", 5  # The second job.
+    with pytest.raises(DeviceError, match="Job job0001 ended as ERROR"):
+        call(backend(budget=270), words=["ZZ", "XX"])
+    call(backend(budget=270), words=["ZZ", "XX"])
+    assert [job["status"] for job in cloud.jobs] == ["COMPLETED", "FAILED", "COMPLETED"]
+
+
+@pytest.mark.parametrize("provider", ["braket", "ibm"])
+def test_ctrl_c_cancels_what_is_queued_and_that_costs_nothing(provider, open_cloud):
+    (cloud, backend), notes = open_cloud(provider), []
+    cloud.trouble, cloud.moment = "ctrl-c", 6  # The third job has just arrived.
+    with pytest.raises(KeyboardInterrupt), Journal(note=notes.append):
+        call(backend(budget=90))
+    assert cloud.circuits("CANCELLED") == 9
+    assert "queue: job0000, job0001, job0002." in notes[0]
+    cloud.interrupted = False
+    with Journal():
+        call(backend(budget=90))
+    assert cloud.circuits("COMPLETED") == 9
+
+
+def test_a_deliberate_repeat_is_sent_again(open_cloud, journals):
+    cloud, backend = open_cloud("ibm")
+    for _ in range(2):
+        with Journal("same"):
+            call(backend(budget=360))
+            call(backend(budget=360))
+    assert cloud.circuits("COMPLETED") == 36
+    assert list(journals.iterdir()) == []
+
+
+def test_one_budget_covers_a_command_and_its_resumptions(open_cloud):
+    cloud, backend = open_cloud("ibm")
+    for _ in range(2):
+        budget._SENT.clear(), budget._UNSETTLED.clear()  # As in a new process.
+        with pytest.raises(LimitError, match="of which 90 are spent"), Journal():
+            [call(backend(budget=100), rows) for rows in (9, 2)]
+    assert cloud.circuits("COMPLETED") == 9
+
+
+def test_ranks_share_one_budget(open_cloud, monkeypatch):
+    cloud, backend = open_cloud("ibm")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(LimitError, match="or 85 shots for each of 2 ranks"):
+        call(backend(budget=170))
+    call(backend(budget=180))
+    assert cloud.circuits("COMPLETED") == 9
+
+
+def test_a_budget_in_money(open_cloud):
+    cloud, backend = open_cloud("braket")
+    prices = {"circuits_per_task": 4}  # So 3 tasks at $0.30, and 90 shots at $0.00145.
+    with pytest.raises(LimitError, match=r"for about \$1.03. The budget is \$1.00"):
+        call(backend(budget="1USD", prices=prices))
+    with pytest.raises(LimitError, match=r"for about \$1.03"):  # The device's own limit counts too.
+        call(backend(budget="$1"))
+    assert cloud.jobs == []
+    call(backend(budget="1.04 USD"))
+    with pytest.raises(LimitError, match=r"\$1.03 are spent"):
+        call(backend(budget="1.04 USD"), 1)
+    with pytest.raises(ConfigError, match="as in 50USD"):
+        backend(budget="50 euros")
+
+
+class Forgetful(cirq.Sampler):
+    def __init__(self):
+        self.rows, self.broken = [], True
+
+    def run_sweep(self, program, params, repetitions=1):
+        self.rows.append(len(params))
+        if self.broken and len(self.rows) == 2:
+            raise TimeoutError("queue")
+        return cirq.Simulator(seed=0).run_sweep(program, params, repetitions)
+
+
+def test_money_needs_prices():
+    with pytest.raises(ConfigError, match="prices of 'Forgetful' are unknown"):
+        call(CirqBackend(device=Forgetful(), budget="50USD"))
+    with pytest.raises(LimitError, match=r"for about \$111.78"):
+        call(CirqBackend(device=Forgetful(), budget="50USD", prices={"name": "ionq"}))
+
+
+def test_a_job_that_cannot_be_looked_up_stops_the_run_until_the_user_decides(qgt_command):
+    device = Forgetful()
+    backend = CirqBackend(device=device, budget=10**6)
+    for _ in range(2):
+        with pytest.raises(DeviceError, match=r"is unknown.* qgt jobs --resend qgt-") as error:
+            call(backend, 105)
+    assert device.rows == [100, 5]
+    (listed,), _ = qgt_command("jobs")
+    assert [job["state"] for job in listed["jobs"]] == ["done", "sending"]
+    assert "in use" in qgt_command("jobs", "--discard", listed["journal"], status=2)[1]
+    assert "No journal" in qgt_command("jobs", "--resend", "qgt-1", status=2)[1]
+    qgt_command("jobs", "--resend", str(error.value).split()[-1])
+    call(backend, 105)
+    assert device.rows == [100, 5, 5]
+
+
+def test_ibms_jobs_go_together_in_a_batch_with_the_samplers_options(open_cloud):
+    cloud, backend = open_cloud("ibm")
+    options, queued, poll = {"dynamical_decoupling": {"enable": True}}, [], cloud.poll
+    cloud.poll = lambda job_id: queued.append(cloud.circuits("QUEUED")) or poll(job_id)
+    call(backend(budget=90, sampler_options=options))
+    assert [len(job["programs"]) for job in cloud.jobs] == [4, 4, 1]
+    assert queued[0] == 9
+    batch = qiskit_ibm_runtime.Batch.return_value
+    qiskit_ibm_runtime.SamplerV2.assert_called_with(mode=batch, options=options)
+    assert qiskit_ibm_runtime.Batch.call_count == batch.close.call_count == 1
+
+
+def test_nothing_is_sent_without_a_journal(open_cloud, tmp_path, monkeypatch):
+    cloud, backend = open_cloud("ibm")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("QGT_JOURNALS", str(tmp_path / "file"))
+    with pytest.raises(RunError, match="Set QGT_JOURNALS"):
+        call(backend(budget=90))
+    assert cloud.jobs == []
+
+
+def test_two_commands_do_not_share_a_name(open_cloud):
+    _, backend = open_cloud("ibm")
+    with Journal("mine"):
+        call(backend(budget=180))
+        with pytest.raises(RunError, match="Another process"):
+            Journal("mine").file("batch")
+
+
+SCRIPT = """
+import sys, torch, qgt
+
+class Paid(qgt.Backend):
+    budget = 100
+    capabilities = qgt.execution.Capabilities(measurements=(), shots=True, remote="paid")
+
+    def execute(self, job):
+        print("sent", end=" ")
+        return torch.tensor([[1.0, 0.0]])
+
+for _ in range(int(sys.argv[1])):
+    qgt.run(qgt.Circuit(1), qgt.Probabilities([0]), backend=Paid(), shots=10)
+assert sys.argv[1] == "3"
+"""
+
+
+def test_a_plain_script_is_one_command(journals):
+    def script(calls):
+        command = [sys.executable, "-c", SCRIPT, calls]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+
+    assert (script("2"), script("3")) == (["sent"] * 2, ["sent"])
+    assert list(journals.iterdir()) == []
+
+
+def test_format_1_still_opens(journals, qgt_command):
+    journals.mkdir(parents=True)
+    file = JournalFile(Path(shutil.copy(STORED, journals)))
+    done, lost = file.entries()
+    assert (done.state, done.id, done.shots, done.dollars) == ("done", "job0", 20, 0.33)
+    assert {row: list(got) for row, got in file.results(done).items()} == {0: [1, 0], 1: [0.3, 0.7]}
+    assert lost.is_open
+    qgt_command("jobs", "--discard", "journal1")
+    assert list(journals.iterdir()) == []

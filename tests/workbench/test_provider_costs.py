@@ -1,0 +1,102 @@
+"""The providers' cost models, against figures worked out by hand from their published rules."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import qgt
+from qgt import Circuit, ops
+from qgt.errors import ConfigError
+from qgt.execution import Trace
+from qgt.execution.cost_model import make_cost_model
+
+CIRCUITS, SHOTS = 21_632, 1000  # One training step of tiny.
+BELL = Circuit(2, [ops.H(0), ops.CX(0, 1)])
+
+
+@pytest.fixture(scope="module")
+def costs():
+    names = ["ibm", "braket", "ionq", "surface-code"]
+    return qgt.resources("tiny", settings={"backend.shots": SHOTS}, cost=names).as_dict()["costs"]
+
+
+def price(name, circuit=BELL, rows=1, shots=SHOTS, words=("ZZ",), **options):
+    with Trace() as trace:
+        qgt.run(circuit, qgt.Expectations(words), inputs=torch.zeros(rows, 0), shots=shots)
+    return make_cost_model(name, options).total(trace.charges)
+
+
+def test_a_training_step_of_tiny_on_ibm(costs):
+    step = costs["ibm"]["training_step"]
+    assert step["seconds"] == pytest.approx(2.1 * 3600, 0.01)
+    assert step["dollars"] == pytest.approx(12_100, 0.01)
+    assert costs["ibm"]["run"]["dollars"] == step["dollars"] * costs["ibm"]["steps"]
+    assert "2025-26" in costs["ibm"]["remarks"][0]
+
+
+def test_program_sets_cut_the_steps_tasks_fifty_times(costs):
+    step = costs["braket"]["training_step"]
+    assert CIRCUITS / 100 <= step["tasks"] <= CIRCUITS / 50
+    assert step["dollars"] == pytest.approx(0.30 * step["tasks"] + 0.00145 * CIRCUITS * SHOTS)
+
+
+def test_tiny_on_a_surface_code(costs):
+    stages = costs["surface-code"]["stages"]
+    found = [(stage["physical_qubits"], stage["seconds_per_shot"]) for stage in stages.values()]
+    assert sum(found, ()) == pytest.approx((34_095, 0.83e-3, 108_895, 1.3e-3), 0.05)
+    forward = costs["surface-code"]["forward"]
+    assert forward["physical_qubits"] == found[1][0]
+    assert forward["t_gates"] == sum(stage["t_gates"] for stage in stages.values())
+    assert os.environ["QDK_PYTHON_TELEMETRY"] == "none"
+    assert not sys.modules["qdk.telemetry"].TELEMETRY_ENABLED
+
+
+def test_only_gates_beyond_clifford_take_t_gates():
+    assert price("surface-code")["t_gates"] == 0
+    eighths = BELL.then(ops.T(0), ops.RZ(3 * torch.pi / 4, 1), ops.RY(torch.pi / 2, 0))
+    assert price("surface-code", eighths)["t_gates"] == 2 * SHOTS
+
+
+def test_an_estimator_that_would_report_home_is_not_used(monkeypatch):
+    monkeypatch.setitem(sys.modules, "qdk.telemetry", SimpleNamespace(TELEMETRY_ENABLED=True))
+    with pytest.raises(ConfigError, match="telemetry on"):
+        price("surface-code", error_budget=0.02)
+
+
+def test_ibm_charges_for_each_job_and_times_deep_circuits():
+    figures = price("ibm", rows=3, shots=5_000_000, words=["ZZ", "XX"], dollars_per_minute=60)
+    assert figures == pytest.approx({"jobs": 4, "seconds": 8 + 10_500, "dollars": 8 + 10_500})
+    deep = Circuit(2, [ops.CX(0, 1), ops.CX(1, 0)] * 200)
+    assert price("ibm", deep)["seconds"] == pytest.approx(2 + SHOTS * (250e-6 + 400e-6))
+
+
+def test_ibm_times_the_routed_circuit_on_a_snapshot():
+    ring = Circuit(3, [ops.CX(0, 1), ops.CX(1, 2), ops.CX(2, 0)])
+    options = {"device": "FakeManilaV2", "least_circuit_seconds": 0, "words": ["ZZZ"]}
+    each = (price("ibm", ring, **options)["seconds"] - 2) / SHOTS - 250e-6
+    assert 5.3e-6 + 4 * 0.27e-6 < each < 5.4e-6 + 6 * 0.6e-6  # Read-out, and CX with one SWAP.
+
+
+def test_brakets_devices_and_ionq():
+    assert price("braket", rows=250, device="cepheus")["dollars"] == pytest.approx(0.9 + 106.25)
+    assert price("braket", rows=250, shots=100_000)["tasks"] == 125
+    forte = price("braket", rows=2, device="arn:aws:braket:us-east-1::device/qpu/ionq/Forte-1")
+    assert forte == pytest.approx({"tasks": 2, "dollars": 160.6, "seconds": 2000 * 735e-6})
+    assert price("braket", device="arn:aws:braket:::device/qpu/new/one")["dollars"] is None
+    assert price("ionq", rows=2)["dollars"] == 2 * 12.42
+    assert price("ionq", shots=10**6)["dollars"] == pytest.approx(220 + 975)
+
+
+def test_overridden_prices_are_named_and_checked():
+    assert "your dollars_per_task" in make_cost_model("braket", {"dollars_per_task": 1}).remarks[0]
+    for name, options, cause in [
+        ("braket", {"device": "garnt"}, "Did you mean 'garnet'"),
+        ("ibm", {"dollars_per_minute": -1}, "at least 0"),
+        ("ibm", {"device": "ibm_torino"}, "snapshot"),
+        ("ionq", {"dollars_per_gate": [1]}, "two numbers"),
+    ]:
+        with pytest.raises(ConfigError, match=cause):
+            make_cost_model(name, options)
