@@ -13,15 +13,21 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     prompt: flags.Prompt = None,
     stage: flags.Stage = None,
+    dialect: Annotated[
+        str,
+        typer.Option(
+            metavar="SDK", help="The SDK that is to read them: qiskit, braket, cirq or pennylane."
+        ),
+    ] = "qiskit",
     settings: flags.Settings = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write a run's circuits for one sequence as OpenQASM 3, with the way to read them out."""
+    """Write a run's circuits for one sequence as OpenQASM, with the way to read them out."""
     from qgt.workbench.costing import export as exporting
     from qgt.workbench.inspection import open_forward_pass
 
     forward = open_forward_pass(source, flags.overrides(settings, None, None), prompt)
-    summary = exporting.export(forward, out, stage)
+    summary = exporting.export(forward, out, stage, dialect)
     if as_json:
         terminal.show_json(summary)
         return

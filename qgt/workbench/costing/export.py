@@ -1,4 +1,4 @@
-"""Write the circuits of one traced sequence as OpenQASM 3, with the way to read their counts."""
+"""Write the circuits of one traced sequence as OpenQASM, with the way to read their counts."""
 
 import json
 import re
@@ -10,22 +10,30 @@ from typing import Any
 import torch
 
 from qgt.circuit import Circuit, count
-from qgt.circuit.qasm import qasm_programs
-from qgt.errors import ConfigError, LimitError, QgtError
+from qgt.circuit.qasm import DIALECTS, qasm_programs
+from qgt.errors import ConfigError, LimitError, QgtError, suggest
 from qgt.execution import Charge, Expectations, Probabilities
 from qgt.execution.settings import rotated, settings
 from qgt.model import emulated
 from qgt.workbench.costing.forward_pass import ForwardPass
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 _MOST_FILES = 20_000
 _MOST_GATES = 5_000_000
 
 
-def export(forward: ForwardPass, out: Path, stage: str | None = None) -> dict[str, Any]:
-    """Write a file for each circuit and a manifest into a new folder, and return a summary."""
+def export(
+    forward: ForwardPass, out: Path, stage: str | None = None, dialect: str = "qiskit"
+) -> dict[str, Any]:
+    """Write a file for each circuit and a manifest into a new folder, and return a summary.
+
+    The manifest for Qiskit is version 1. For other SDKs it is version 2, which adds the `dialect`
+    and each batch's `measured` qubits.
+    """
+    if dialect not in DIALECTS:
+        raise ConfigError(f"Unknown dialect {dialect!r}. {suggest(dialect, DIALECTS)}")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise QgtError(f"{out} is not an empty folder. Give --out a new or empty one.")
     charges = _exportable(forward.trace(ideal=True).at(stage))
@@ -34,11 +42,13 @@ def export(forward: ForwardPass, out: Path, stage: str | None = None) -> dict[st
         entries = [
             entry
             for number, charge in enumerate(charges)
-            for entry in _write(charge, Path(staging), f"{number:03d}-{_slug(charge.stage)}")
+            for entry in _write(
+                charge, Path(staging), f"{number:03d}-{_slug(charge.stage)}", dialect
+            )
         ]
         manifest = {
             "format": "qgt.export",
-            "version": FORMAT,
+            **({"version": 1} if dialect == "qiskit" else {"version": FORMAT, "dialect": dialect}),
             "tokens": forward.ids[0].tolist(),
             "emulated": emulated(forward.model),
             "batches": entries,
@@ -75,7 +85,7 @@ def _exportable(charges: list[Charge]) -> list[Charge]:
     return charges
 
 
-def _write(charge: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
+def _write(charge: Charge, folder: Path, name: str, dialect: str) -> Iterator[dict[str, Any]]:
     """Write a batch's circuits, and yield an entry of the manifest for each measurement setting."""
     bindings = charge.bindings
     where = (
@@ -83,7 +93,8 @@ def _write(charge: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
     )
     places, scales = where.nonzero().tolist(), charge.call.scales
     for number, (circuit, outcomes, readout, values) in enumerate(_settings(charge)):
-        programs = qasm_programs(circuit, bindings, (*outcomes.qubits, *outcomes.flags))
+        measured = [*outcomes.qubits, *outcomes.flags]
+        programs = qasm_programs(circuit, bindings, measured, dialect)
         expected = (values * scales[:, None]).tolist()
         circuits = []
         for row, program in enumerate(programs):
@@ -98,6 +109,7 @@ def _write(charge: Charge, folder: Path, name: str) -> Iterator[dict[str, Any]]:
             "shape": list(bindings.shape),
             "bits": len(outcomes.qubits),
             "flags": len(outcomes.flags),
+            **({} if dialect == "qiskit" else {"measured": measured}),
             "readout": readout,
             "circuits": circuits,
         }
