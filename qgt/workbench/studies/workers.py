@@ -31,6 +31,11 @@ Outcome = dict[str, Any]
 Outcomes = Generator[tuple[Trial, Outcome], None, None]
 Files = Mapping[str, Mapping[str, bytes]]
 
+_DIED = (
+    "Its worker process died, perhaps for want of memory, or because a script that sets workers "
+    'does not keep its work under `if __name__ == "__main__":`.'
+)
+
 
 def perform(trial: Trial, files: Files | None = None) -> Outcome:
     """Measure a trial. `files` are the contents of its paths, if they were sent."""
@@ -76,7 +81,7 @@ def run_locally(trials: Sequence[Trial], workers: int) -> Outcomes:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 trial, pool = running.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):
-                    yield trial, {"error": "Its worker process died, perhaps for want of memory."}
+                    yield trial, {"error": _DIED}
                 else:
                     idle.append(pool)
                     yield trial, future.result()
