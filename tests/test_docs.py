@@ -72,7 +72,10 @@ def test_the_readme_lists_every_page():
     assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
 
 
-@pytest.mark.parametrize("section", attrs.fields(Config)[1:], ids=lambda section: section.name)
+SECTIONS = [field for field in attrs.fields(Config) if attrs.has(field.type)]
+
+
+@pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.name)
 def test_every_config_key_is_documented(section):
     text = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     table = re.search(r"(^\|.*\n)+", text.split(f"\n## `{section.name}`\n")[1], re.M)[0]

@@ -28,6 +28,8 @@ PUBLIC = """
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
     qgt_backends.mps
     qgt_backends.qiskit qgt_plugins.subroutines.polynomials qgt_plugins.subroutines.search
+    qgt_plugins.subroutines.ansatz qgt_plugins.subroutines.head_ansatz
+    qgt_plugins.subroutines.block_encoding qgt_plugins.subroutines.encoding_methods
 """.split()  # noqa: SIM905
 
 

@@ -92,8 +92,12 @@ class Call:
 
 @contextlib.contextmanager
 def scaling(circuit: Circuit, scale: Tensor) -> Iterator[None]:
-    """Declare a scale for those calls inside the block that run these gates and declare none."""
-    token = _SCALED.set((circuit, scale))
+    """Declare a scale for those calls inside the block that run these gates and declare none.
+
+    An outer block for the same circuit wins, since its scale includes the inner one's.
+    """
+    outer = _SCALED.get()
+    token = _SCALED.set(outer if outer and outer[0] is circuit else (circuit, scale))
     try:
         yield
     finally:

@@ -5,10 +5,12 @@ is not renormalised, so it stays linear in the state and its gradient stays unbi
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
 from qgt.circuit.operation import as_qubits
 from qgt.errors import CircuitError
@@ -56,6 +58,20 @@ class Expectations:
         """Return how many numbers a row gives, on a circuit of that many qubits."""
         _check_words(self.paulis, self.flags, qubits)
         return len(self.paulis)
+
+    def eigenvalues(self, qubits: Sequence[int]) -> NDArray[np.int8]:
+        """Return each word's sign for each outcome of `qubits`, (outcomes, words).
+
+        The first qubit is the top bit, and each is taken to be read in the basis of its letter.
+
+        >>> Expectations(["ZI", "ZZ"]).eigenvalues([0, 1]).T.tolist()
+        [[1, 1, -1, -1], [1, -1, -1, 1]]
+        """
+        signs = np.ones((1, len(self.paulis)), np.int8)
+        for qubit in reversed(qubits):
+            flips = np.array([1 if word[qubit] == "I" else -1 for word in self.paulis], np.int8)
+            signs = np.concatenate([signs, signs * flips])
+        return signs
 
 
 Measurement = Statevector | Probabilities | Expectations

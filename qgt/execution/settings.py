@@ -83,10 +83,7 @@ def means(probabilities: Tensor, measurement: Expectations, setting: Setting) ->
 
 @functools.lru_cache(maxsize=64)
 def _eigenvalues(measurement: Expectations, setting: Setting) -> Tensor:
+    words = Expectations([measurement.paulis[position] for position in setting.words])
+    read = [qubit for qubit, letter in enumerate(setting.basis) if letter != "I"]
     with torch.inference_mode(False):
-        words = [measurement.paulis[position] for position in setting.words]
-        signs = torch.ones(1, len(words), dtype=torch.int8, device="cpu")
-        for qubit in reversed([q for q, letter in enumerate(setting.basis) if letter != "I"]):
-            flips = signs.new_tensor([1 if word[qubit] == "I" else -1 for word in words])
-            signs = torch.cat([signs, signs * flips])
-        return signs
+        return torch.from_numpy(words.eigenvalues(read))

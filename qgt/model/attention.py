@@ -16,7 +16,7 @@ from qgt.model.cache import Cache
 from qgt.model.component import Component, Site
 from qgt.model.concatenation import concatenate
 from qgt.model.encoded import Vectors
-from qgt.model.masks import adjusted, by_head, drop_keys, softmax_weights, split_additive
+from qgt.model.masks import adjusted, by_head, drop_keys, split_additive
 from qgt.model.packing import is_classical, project
 from qgt.model.readout import read
 from qgt.noise import Noise
@@ -203,7 +203,7 @@ class Attention(nn.Module):
         y = self._output(heads, skipped).reshape(*batch, *x.shape[1:])
         if not need_weights:
             return y
-        weights = softmax_weights(scores, keep) * (1 if regained is None else regained)
+        weights = scores.softmax(keep) * (1 if regained is None else regained)
         return y, weights.reshape(*batch, *weights.shape[1:])
 
     def _keys_and_values(

@@ -58,16 +58,8 @@ def adjusted(scores: Scores, factor: float, bias: Tensor | None) -> Scores:
     return Scores(scores.shape, lambda pairs: scores.at(pairs) * factor, test)
 
 
-def softmax_weights(scores: Scores, keep: Tensor) -> Tensor:
-    """Return keep x exp(score), normalised over the keys; zeros for a query that keeps none."""
-    values = scores.at(keep > 0)
-    weights = values.masked_fill(keep == 0, torch.finfo(values.dtype).min).softmax(-1) * keep
-    total = weights.sum(-1, keepdim=True)
-    return weights / total.masked_fill(total == 0, 1)
-
-
 def drop_keys(scores: Scores, keep: Tensor, chance: float) -> tuple[Tensor, Tensor]:
     """Drop keys, and return the factor that undoes the combiner's renormalising over the rest."""
-    weights = softmax_weights(scores, keep)
+    weights = scores.softmax(keep)
     survivors = torch.nn.functional.dropout(torch.ones_like(weights), chance)
     return keep * (survivors > 0), (weights * survivors).sum(-1, keepdim=True)

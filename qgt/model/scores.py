@@ -10,6 +10,8 @@ from qgt.execution.calls import scaling
 from qgt.execution.transforms import traced
 from qgt.model.encoded import Encoded
 
+_FEW_KEYS = 16  # torch's softmax is several times slower on rows shorter than a SIMD register.
+
 
 class Scores:
     """Lazy scores (batch, heads, queries, keys). Each pair is computed, and billed, once.
@@ -59,3 +61,18 @@ class Scores:
             table = torch.where(missing, self._compute(missing), table)
             self._known = known | missing, table
         return torch.where(pairs, table, 0)
+
+    def logits(self, keep: Tensor) -> Tensor:
+        """Return score + log(keep), and the lowest float where the keep weight is 0."""
+        kept = keep > 0
+        values = self.at(kept)
+        if keep.is_floating_point():
+            values = values + torch.where(kept, keep, 1).log().to(values)
+        return torch.where(kept, values, torch.finfo(values.dtype).min)
+
+    def softmax(self, keep: Tensor) -> Tensor:
+        """Return keep x exp(score), normalised over the keys; zeros for a query that keeps none."""
+        logits = self.logits(keep)
+        if (keys := logits.shape[-1]) < _FEW_KEYS:
+            logits = torch.nn.functional.pad(logits, (0, _FEW_KEYS - keys), value=-torch.inf)
+        return logits.softmax(-1)[..., :keys] * (keep > 0)

@@ -1,5 +1,6 @@
 """Open a preset, a config or a run to count, draw or export its circuits."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,20 +9,20 @@ from typing import Any
 import attrs
 import torch
 
-from qgt.config import Config, read_config
+from qgt.config import Config
 from qgt.config.files import read_toml
-from qgt.config.overrides import parse_overrides
-from qgt.errors import ConfigError, suggest
+from qgt.errors import ConfigError, RunError, suggest
 from qgt.execution import CostModel
 from qgt.execution.cost_model import make_cost_model
 from qgt.execution.dry_run import DryRun
 from qgt.registry import installed
-from qgt.workbench.building import resolve
+from qgt.workbench.building import config_from, resolve
 from qgt.workbench.costing.forward_pass import ForwardPass, countable, forward_pass
 from qgt.workbench.costing.resources import count_resources
 from qgt.workbench.costing.summary import Resources
 from qgt.workbench.data import load_splits, make_task
 from qgt.workbench.evaluation.prediction import encode_one
+from qgt.workbench.held import overrides_for
 from qgt.workbench.run_files import read_manifest, saved_config
 from qgt.workbench.runs import Run, open_run
 
@@ -30,6 +31,7 @@ Source = Run | Config | str | Path
 
 def resources(
     source: Source = "tiny",
+    data: Any = None,
     *,
     settings: Mapping[str, Any] | None = None,
     prompt: str | None = None,
@@ -44,6 +46,7 @@ def resources(
 
     Args:
         source: A run, a run folder, a preset, a config file or a `Config`.
+        data: The data that sets the vocabulary and the context, as for `qgt.fit`.
         settings: Config keys to change, such as {"model.context": 64}.
         prompt: The sequence to count. By default it is seeded random tokens that fill the context.
         cost: The cost models to price it by, such as "ibm". `costs.NAME` in the config holds a
@@ -61,7 +64,8 @@ def resources(
         ConfigError: If a name, a key or a value is wrong.
         LimitError: If the model is too large to count.
     """
-    forward = open_forward_pass(source, parse_overrides([], settings or {}), prompt)
+    overrides, _holder = overrides_for(settings, data)
+    forward = open_forward_pass(source, overrides, prompt)
     beside = [make_cost_model("oracles")] if oracles else []
     if device is not None:
         beside.append(make_cost_model("routed", {"device": device, "backend": backend}))
@@ -81,11 +85,11 @@ def open_forward_pass(
     if isinstance(source, Run):
         config = countable(source.config.updated(overrides))
         vocabulary, weights = source.vocabulary, source.model.state_dict()
-        steps = config.train.steps
+        steps = None
+        with contextlib.suppress(RunError):  # A run is counted even if its metrics are lost.
+            steps = source.result["steps"]
     else:
-        given = isinstance(source, Config)
-        config = source.updated(overrides) if given else read_config(source, overrides)
-        config = countable(resolve(config))
+        config = countable(resolve(config_from(source, overrides)))
         splits, train = load_splits(config), config.train
         vocabulary = splits.vocabulary
         steps = train.epochs * math.ceil(len(splits.train) / train.batch_size)

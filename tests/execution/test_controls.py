@@ -1,5 +1,6 @@
 """Controls act on the execution, so they work on any component."""
 
+import math
 from pathlib import Path
 
 import attrs
@@ -118,6 +119,14 @@ def test_unentangled_equals_the_circuit_built_without_entanglers(slot, name, pla
 def test_a_unary_loading_stays_and_its_butterfly_goes():
     _, trace = outputs({"unentangled": "*"}, projection="orthogonal")
     assert [op.name for op in trace.calls[0].circuit.operations] == ["X", *["RBS"] * 4]
+
+
+def test_a_bond_of_one_leaves_a_product_state():
+    uneven, z = Circuit(2, [ops.RY(1.0, 0), ops.CX(0, 1)]), Expectations(["IZ"])
+    with qgt.Bill() as bill:
+        found = [Runner(controls={"bond": {"*": bond}}).run(uneven, z).item() for bond in (1, 2)]
+    assert found == pytest.approx([1, math.cos(1)], abs=1e-6)
+    assert bill.backends == {"mps"}
 
 
 def test_marks_are_stored():

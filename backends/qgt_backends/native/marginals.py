@@ -3,6 +3,8 @@
 import attrs
 import numpy as np
 
+from qgt import Expectations
+
 Word = dict[int, str]
 """The letter on each qubit that has no I."""
 
@@ -19,10 +21,9 @@ class Marginal:
 
     def signs(self, width: int) -> np.ndarray:
         """Return the (width, outcomes) matrix that turns its chances into its words' means."""
-        bits = np.indices([2] * len(self.qubits)).reshape(len(self.qubits), -1)
-        signs = np.zeros((width, bits.shape[1]), np.float32)
-        for column, word in self.words.items():
-            signs[column] = (-1) ** bits[[self.qubits.index(qubit) for qubit in word]].sum(0)
+        words = ["".join(word.get(q, "I") for q in self.qubits) for word in self.words.values()]
+        signs = np.zeros((width, 2 ** len(self.qubits)), np.float32)
+        signs[list(self.words)] = Expectations(words).eigenvalues(range(len(self.qubits))).T
         return signs
 
 

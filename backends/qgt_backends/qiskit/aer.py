@@ -61,7 +61,7 @@ def _signs(measurement: Expectations) -> Array | None:
     words = measurement.paulis
     if len(words[0]) > _FEW_QUBITS or not set("".join(words)) <= {"I", "Z"}:
         return None
-    return np.array([Pauli(word).to_matrix().diagonal().real for word in words]).T
+    return measurement.eigenvalues(range(len(words[0]))).astype(float)
 
 
 @functools.cache

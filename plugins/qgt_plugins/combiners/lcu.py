@@ -8,7 +8,6 @@ from torch import Tensor
 from qgt.model import Combiner, Scores, Site, Vectors
 from qgt.options import within
 from qgt_plugins.subroutines.amplification import amplified
-from qgt_plugins.subroutines.attention_weights import attention_weights, kept_scores
 from qgt_plugins.subroutines.polynomial_softmax import polynomial_softmax
 from qgt_plugins.subroutines.weighted_sum import weighted_sum
 
@@ -43,10 +42,10 @@ class LCUCombiner(Combiner):
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Vectors:
         options, runner = self.options, self.site.runner
         if not scores.shape[-1]:
-            return attention_weights(scores, keep) @ self.read(v)
+            return scores.softmax(keep) @ self.read(v)
         if options.softmax == "qsvt":
-            weights = polynomial_softmax(*kept_scores(scores, keep), options.error, runner)
+            weights = polynomial_softmax(scores.logits(keep), keep > 0, options.error, runner)
         else:
-            weights = attention_weights(scores, keep)
+            weights = scores.softmax(keep)
         total = weighted_sum(weights, self.load(v))
         return amplified(total, options.amplify, runner) if options.amplify else total

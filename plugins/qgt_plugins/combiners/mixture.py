@@ -8,7 +8,6 @@ from torch import Tensor
 from qgt import Circuit, Encoded, ops
 from qgt.circuit import Parameter, input_range
 from qgt.model import Combiner, Scores, Site, Vectors
-from qgt_plugins.subroutines.attention_weights import attention_weights
 from qgt_plugins.subroutines.head_ansatz import HeadAnsatz
 from qgt_plugins.subroutines.indexing import index_qubits, indexed
 
@@ -36,7 +35,7 @@ class MixtureCombiner(Combiner):
 
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Tensor:
         v = self.load(v)
-        weights = attention_weights(scores, keep)  # (batch, heads, queries, keys)
+        weights = scores.softmax(keep)  # (batch, heads, queries, keys)
         if not v.shape[-2]:
             return weights @ self.read(self.options.after(v, self.angles))
         roots = torch.where(weights > 0, weights, 1).sqrt() * (weights > 0)

@@ -3,7 +3,6 @@
 from torch import Tensor
 
 from qgt.model import Combiner, Scores, Vectors
-from qgt_plugins.subroutines.attention_weights import attention_weights
 
 
 class SoftmaxCombiner(Combiner):
@@ -12,4 +11,4 @@ class SoftmaxCombiner(Combiner):
     cacheable = True
 
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Tensor:
-        return attention_weights(scores, keep) @ self.read(v)
+        return scores.softmax(keep) @ self.read(v)

@@ -58,8 +58,8 @@ def _selection(run: Run) -> dict[str, float]:
 
     def record(selector: Any, arguments: Any, keep: Tensor) -> None:
         scores, visible = arguments
-        values, asking = scores.at(visible), visible.any(-1)
-        masses.append((values.masked_fill(~visible, -torch.inf).softmax(-1) * keep).sum(-1)[asking])
+        asking = visible.any(-1)
+        masses.append((scores.softmax(visible) * keep).sum(-1)[asking])
         if isinstance(selector.options, Search):
             calls.append(search(scores, selector.options, visible=visible).calls[asking])
         else:

@@ -81,8 +81,7 @@ class _Watcher(Selector):
 
     def forward(self, scores: Scores, visible: Tensor) -> Tensor:
         keep: Tensor = self.selector(scores, visible)
-        weights = scores.at(visible).masked_fill(~visible, -torch.inf).softmax(-1)
-        self.masses.append((weights * keep).sum(-1).flatten())
+        self.masses.append((scores.softmax(visible) * keep).sum(-1).flatten())
         return keep
 
 

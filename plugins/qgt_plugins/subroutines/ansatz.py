@@ -14,6 +14,8 @@ from qgt.circuit import Operation, Parameter, ops
 from qgt.errors import ConfigError
 from qgt.options import within
 
+__all__ = ["Ansatz"]
+
 _FIXED = {"CX": ops.CX, "CZ": ops.CZ}
 _WIDE = 10  # From this many qubits on, a sequence of CX gates draws a warning.
 

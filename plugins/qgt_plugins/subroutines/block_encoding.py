@@ -14,6 +14,8 @@ from qgt.execution import Runner
 from qgt.model import read
 from qgt_plugins.subroutines.qsvt import qsvt
 
+__all__ = ["BlockEncoding"]
+
 
 @attrs.frozen(eq=False, kw_only=True)
 class BlockEncoding:

@@ -16,6 +16,8 @@ from qgt_plugins.subroutines.indexing import index_qubits
 from qgt_plugins.subroutines.orthogonal import rotation_angles, rotation_targets
 from qgt_plugins.subroutines.weighted_sum import roots
 
+__all__ = ["block_encode"]
+
 Method = Literal["columns", "pauli", "svd"]
 
 _MOST_ENTRIES = 2**22

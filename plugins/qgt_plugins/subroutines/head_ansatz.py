@@ -14,6 +14,8 @@ from qgt.model import Component
 from qgt.options import within
 from qgt_plugins.subroutines.ansatz import Ansatz
 
+__all__ = ["HeadAnsatz"]
+
 
 class ForEachHead(abc.ABC):
     """Options that describe a trainable circuit, and apply it with other angles for each head."""

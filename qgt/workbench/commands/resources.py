@@ -1,5 +1,6 @@
 """`qgt resources`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -62,6 +63,15 @@ def resources(
     for block in result._blocks():
         if isinstance(block, Table):
             terminal.show(block.title)
-            rows = [[cell or "unknown" for cell in row] for row in block.texts()]
-            terminal.show_table(block.header, rows, numbers=True)
+            header = [re.sub(r" (?=gates|needed)", "\n", title) for title in block.header]
+            terminal.show_table(header, [[*map(_cell, row)] for row in block.rows], numbers=True)
         terminal.show(block if isinstance(block, str) else "")
+
+
+def _cell(value: object) -> str:
+    """Keep a figure short enough for a table of 80 columns."""
+    if not isinstance(value, int | float):
+        return "unknown" if value is None else str(value)
+    if abs(value) < 10**6 and (isinstance(value, int) or abs(value) >= 1000):
+        return f"{value:,.0f}"
+    return re.sub(r"e\+0?", "e", f"{value:.3g}")

@@ -17,7 +17,7 @@ from qgt.model import Transformer
 from qgt.registry import installed
 from qgt.workbench.building import resolve
 from qgt.workbench.costing.twin import classical_twin, count_parameters, nearest_width, sized_model
-from qgt.workbench.data import load_splits, settle
+from qgt.workbench.data import settle
 from qgt.workbench.studies.definition import Part, Study
 
 OWN, TWIN, MATCHED = "this config", "classical twin", "classical, matched in size"
@@ -37,8 +37,6 @@ def comparison(
     """Return a study of the config and its rivals, or `other`, at every rate and seed."""
     base = config.as_dict()
     if other is None:
-        if not isinstance(vocabulary, Vocabulary):
-            vocabulary = load_splits(config).vocabulary
         found = rivals(config, vocabulary)
         variants = {label: _variant(base, rival) for label, rival in found.items()}
     else:

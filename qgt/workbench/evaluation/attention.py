@@ -38,8 +38,8 @@ def attention(
 
     def record(combiner: Any, arguments: Any) -> None:
         scores, keep, _ = arguments
-        weights = (scores.at(keep > 0) + keep.float().log()).softmax(-1).nan_to_num()
-        layers[combiner.site.runner.stage.partition(".")[0]] = weights[0].double().cpu().numpy()
+        weights = scores.softmax(keep)
+        layers[combiner.site.runner.stage.partition(".")[0]] = weights[0].cpu().double().numpy()
 
     hooks = [combiner.register_forward_pre_hook(record) for combiner in combiners]
     with torch.random.fork_rng(devices=[]):
