@@ -4,10 +4,14 @@ RY loads a (batch, qubits) input. Each layer is RY and RZ on every qubit and the
 The loss is a weighted sum of every <Z>, differentiated in the inputs and the weights. The
 other ansatz circuits change the rotations, the two-qubit gate and its pairs. All
 contenders run in single precision on one core, and their results must agree.
+
+Give qubit counts, as in `python layered.py 4 20`, to time only those.
 """
 
 import itertools
 import os
+import sys
+import time
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
@@ -27,6 +31,7 @@ import qgt
 from qgt.workbench.machine import hardware
 
 POINTS = [(4, 4, 64), (4, 4, 2048), (8, 4, 512), (12, 4, 64), (16, 4, 8)]
+WIDE_POINTS = [(16, 4, 1), (20, 4, 4), (22, 4, 1)]
 W = (("RY", "RZ"), "CX", ring)
 OTHERS = {
     "RX RY RZ, CZ ring": (("RX", "RY", "RZ"), "CZ", ring),
@@ -112,10 +117,12 @@ def measure(name, ansatz, qubits, layers, batch):
     x, pull = random.normal(size=(2, batch, qubits)).astype(np.float32)
     w = random.normal(size=(layers, qubits, len(ansatz[0]))).astype(np.float32)
     # Lightning runs row by row. On few qubits it is over ten times behind, so only W times it.
-    peers = [tensorcircuit, lightning] if ansatz is W or qubits > 12 else [tensorcircuit]
+    # From 16 qubits on it is the faster peer, and TensorCircuit-NG's tape takes gigabytes.
+    peers = [tensorcircuit] * ((qubits, layers, batch) in POINTS)
+    peers += [lightning] * (ansatz is W or qubits > 12)
     steps = {make.__name__: make(x, w, pull, *ansatz) for make in (native, *peers)}
     results = {}
-    times = race(steps, results=results)
+    times = race(steps, results=results, clock=time.process_time)
     ours = results.pop("native")
     for peer, theirs in results.items():
         for got, want in zip(ours, theirs, strict=True):
@@ -128,7 +135,9 @@ def measure(name, ansatz, qubits, layers, batch):
 
 if __name__ == "__main__":
     print(f"{hardware()}; on one core, milliseconds\n")
-    cases = [("W", W, *point) for point in POINTS]
-    cases += [(*other, *point) for other in OTHERS.items() for point in POINTS[2:]]
+    cases = [("W", W, *point) for point in POINTS + WIDE_POINTS]
+    points = [*POINTS[2:], (16, 4, 1), (20, 4, 1), (22, 4, 1)]
+    cases += [(*other, *point) for other in OTHERS.items() for point in points]
+    cases = [case for case in cases if str(case[2]) in sys.argv[1:] or len(sys.argv) == 1]
     header = ["Workload", "native", "TensorCircuit-NG", "lightning.qubit", "Fastest peer / native"]
     table(header, itertools.starmap(measure, cases))

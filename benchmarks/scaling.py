@@ -95,10 +95,13 @@ def seconds(*command):
 
 
 def rows():
-    one, two = workload(12, 4, 64, threads=1), workload(12, 4, 64, threads=2)
-    assert all(map(torch.equal, one(), two())), "The thread count changed the result."
-    ours, control = ratios(one, two, matrix_product(threads=1), matrix_product(threads=2))
-    yield "W(12, 4, 64): speed on two threads / on one", ours
+    sizes = [(12, 4, 64), (16, 4, 1), (20, 4, 1), (22, 4, 1)]
+    calls = [workload(*size, threads=threads) for size in sizes for threads in (1, 2)]
+    for one, two in zip(calls[::2], calls[1::2], strict=True):
+        assert all(map(torch.equal, one(), two())), "The thread count changed the result."
+    *ours, control = ratios(*calls, matrix_product(threads=1), matrix_product(threads=2))
+    for size, gain in zip(sizes, ours, strict=True):
+        yield f"W{size}: speed on two threads / on one", gain
     yield "torch's matrix product, as a control: the same", control
     large, small = workload(8, 4, 5120), workload(8, 4, 512)
     yield "W(8, 4, B): time at B = 5,120 / at 512", *ratios(large, small)

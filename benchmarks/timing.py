@@ -4,11 +4,12 @@ import statistics
 import time
 
 
-def race(contenders, rounds=7, seconds=0.15, results=None):
+def race(contenders, rounds=7, seconds=0.15, results=None, clock=time.perf_counter):
     """Return each contender's median milliseconds a call.
 
     Each is called once beforehand, and what it returns goes into the dict `results`. One that has
-    used three seconds sits out the remaining rounds.
+    used three seconds sits out the remaining rounds. For work on one thread, the clock
+    `time.process_time` leaves out what other programs take.
     """
     first = {name: call() for name, call in contenders.items()}
     if results is not None:
@@ -18,11 +19,11 @@ def race(contenders, rounds=7, seconds=0.15, results=None):
         for name, call in contenders.items():
             if sum(samples[name]) > 3000:
                 continue
-            calls, start = 0, time.perf_counter()
-            while not calls or time.perf_counter() - start < seconds:
+            calls, start = 0, clock()
+            while not calls or clock() - start < seconds:
                 call()
                 calls += 1
-            samples[name].append(1e3 * (time.perf_counter() - start) / calls)
+            samples[name].append(1e3 * (clock() - start) / calls)
     return {name: statistics.median(times) for name, times in samples.items()}
 
 

@@ -16,46 +16,14 @@ from qgt.errors import LimitError
 from qgt_backends.native import NativeBackend, launch
 from qgt_backends.native.planner import plan
 from qgt_backends.native.program import GATE
-from qgt_conformance import oracle
 from qgt_conformance.circuits import REAL_GATES, random_circuit, random_measurement, random_values
-
-
-def run(circuit, measurement, inputs=(), weights=(), dtype=torch.float64, **options):
-    """Return the result, an upstream gradient and the gradients that it gives."""
-    groups = [torch.tensor(group, dtype=dtype, requires_grad=True) for group in (*inputs, weights)]
-    result = qgt.run(circuit, measurement, inputs=tuple(groups[:-1]), weights=groups[-1], **options)
-    assert result.real.dtype == dtype
-    upstream = torch.randn(result.shape, dtype=result.dtype, generator=torch.Generator())
-    slopes = torch.autograd.grad(result, groups, upstream, materialize_grads=True)
-    return result.detach().numpy(), upstream.numpy(), [slope.numpy() for slope in slopes]
-
-
-def check(circuit, measurement, inputs=(), weights=(), dtype=torch.float64, where=None, **options):
-    mask = True if where is None else where.numpy()[..., None]
-    got, upstream, slopes = run(
-        circuit, measurement, inputs, weights, dtype, where=where, **options
-    )
-    single = dtype == torch.float32
-    wanted = oracle.measure(circuit, measurement, inputs, weights) * mask
-    assert_allclose(got, wanted, atol=2e-5 if single else 1e-12)
-    # One random direction checks every entry of the gradient in two runs of the oracle.
-    rng, groups = np.random.default_rng(0), [np.array(g, float) for g in (*inputs, weights)]
-    moves = [rng.normal(size=group.shape) for group in groups]
-
-    def loss(step):
-        *x, w = (group + step * move for group, move in zip(groups, moves, strict=True))
-        return np.vdot(upstream * mask, oracle.measure(circuit, measurement, x, w)).real
-
-    tolerance = 2e-3 if single else 1e-6
-    slope = sum(map(np.vdot, slopes, moves))
-    assert_allclose(slope, (loss(1e-7) - loss(-1e-7)) / 2e-7, atol=tolerance, rtol=tolerance)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("gates", [tuple(GATES), REAL_GATES], ids=["complex", "real"])
 @pytest.mark.parametrize("seed", range(60))
 @pytest.mark.parametrize("engine", ["kernel", "torch"])
-def test_random_circuits(engine, gates, dtype, seed):
+def test_random_circuits(check, engine, gates, dtype, seed):
     circuit = random_circuit(seed, 1 + seed % 7, 1 + seed % 11, gates)
     values = random_values(seed, circuit, [(3,), ()])
     backend = {"name": "native", "engine": engine}
@@ -68,7 +36,7 @@ def test_random_circuits(engine, gates, dtype, seed):
     st.lists(st.sampled_from([(), (1,), (3,), (2, 1), (2, 3), (3, 1, 1)]), min_size=2, max_size=2),
     st.booleans(),
 )
-def test_groups_broadcast_and_where_picks_rows(seed, shapes, masked):
+def test_groups_broadcast_and_where_picks_rows(check, seed, shapes, masked):
     circuit = random_circuit(seed, qubits=3, length=4)
     picks = np.random.default_rng(seed).random(np.broadcast_shapes(*shapes)) < 0.6
     where = torch.tensor(picks) if masked else None
@@ -78,7 +46,7 @@ def test_groups_broadcast_and_where_picks_rows(seed, shapes, masked):
 
 @pytest.mark.parametrize("shapes", [[(50,), (3, 1)], [(2, 37), (37,)], [(3, 1), (3, 48)]], ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-def test_axes_of_several_tiles(shapes, dtype):
+def test_axes_of_several_tiles(check, shapes, dtype):
     steps = [ops.RX(Input(0), 0), ops.CRY(Input(0, group=1), 0, 1), ops.RZ(Weight(0), 1)]
     circuit = Circuit(2, steps)
     check(circuit, Expectations(["ZX", "YZ"]), *random_values(0, circuit, shapes), dtype)
@@ -86,13 +54,13 @@ def test_axes_of_several_tiles(shapes, dtype):
 
 @pytest.mark.parametrize("rows", [1, 3, 4, 5, 8, 9, 17])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-def test_batches_that_do_not_fill_a_tile(rows, dtype):
+def test_batches_that_do_not_fill_a_tile(check, rows, dtype):
     circuit = Circuit(2, [ops.RX(Input(0), 0), ops.CRY(Weight(0), 0, 1)])
     check(circuit, Expectations(["YI", "IZ"]), *random_values(0, circuit, [(rows,)]), dtype)
 
 
 @pytest.mark.parametrize("name", ["RX", "RY", "RZ", "Phase", "X", "Y", "H", "T"])
-def test_every_control_and_target_placement(name):
+def test_every_control_and_target_placement(check, name):
     spread = [gate(0.4 + q, q) for gate in (ops.RY, ops.RZ) for q in range(4)]
     angles = [Input(0)] if GATES[name].generator else []
     for first, second, target in itertools.permutations(range(4), 3):
@@ -106,13 +74,13 @@ def test_every_control_and_target_placement(name):
 @pytest.mark.parametrize(
     "measurement", [Statevector(), Probabilities([1, 2, 0]), Expectations(["IIII", "IIZX"])]
 )
-def test_idle_qubits_and_trailing_swaps(steps, measurement):
+def test_idle_qubits_and_trailing_swaps(check, steps, measurement):
     check(Circuit(4, steps), measurement)
 
 
 @pytest.mark.parametrize("engine", ["kernel", "torch"])
 @pytest.mark.parametrize("seed", range(6))
-def test_words_of_z_that_share_a_marginal(engine, seed):
+def test_words_of_z_that_share_a_marginal(check, engine, seed):
     gates = REAL_GATES if seed % 2 else tuple(GATES)
     circuit, rng = random_circuit(seed, 11, 25, gates), np.random.default_rng(seed)
     words = ["I" * q + "Z" + "I" * (10 - q) for q in range(11)] + ["I" * 11, "Z" * 11]
@@ -123,13 +91,13 @@ def test_words_of_z_that_share_a_marginal(engine, seed):
     check(circuit, measurement, *values, backend={"name": "native", "engine": engine})
 
 
-def test_a_flag_that_only_indexes_an_unprepare():
+def test_a_flag_that_only_indexes_an_unprepare(check):
     steps = [ops.H(0), ops.RY(Input(0), 1), ops.RY(0.4, 2)]
     circuit = Circuit(3, [*steps, ops.Prepare([1, 2, 3, -1], [1], index=[0]).inverse()])
     check(circuit, Probabilities([2], flags=[0, 1]), [[0.8]])
 
 
-def test_one_row_at_a_time_under_a_small_budget():
+def test_one_row_at_a_time_under_a_small_budget(check):
     spread = Circuit(8, [ops.RX(0.3 + q, q) for q in range(8)])
     for seed in range(6):
         circuit = spread.then(random_circuit(seed, 8, 4, ["RY", "RZ", "X", "Phase", "SWAP"]))
@@ -140,8 +108,8 @@ def test_one_row_at_a_time_under_a_small_budget():
         check(circuit, measurement, *values, backend={"name": "native", "memory_gib": 2**-15})
 
 
-def test_chunks_and_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(launch, "_CHUNK_WORK", 1)
+def test_chunks_and_threads_change_nothing(check, run, monkeypatch):
+    monkeypatch.setattr(launch, "CHUNK_WORK", 1)
     circuit = random_circuit(5, qubits=3, length=6)
     arguments = (circuit, Statevector(), *random_values(5, circuit, [(7, 1), (5,)]))
     results = []
@@ -172,7 +140,7 @@ def test_lowering_keeps_a_small_angle_beside_a_huge_one():
 
 
 @pytest.mark.parametrize("name", ["RXX", "RYY", "RZZ", "RBS"])
-def test_a_two_qubit_rotation_is_at_most_one_pass_over_the_state(name):
+def test_a_two_qubit_rotation_is_at_most_one_pass_over_the_state(check, name):
     circuit = Circuit(2, [Operation(name, [0, 1], [Weight(n)]) for n in range(5)])
     lowered = lower(circuit, NativeBackend.capabilities.operations).circuit
     steps = [op for op in plan(lowered, Statevector()).instructions if op["kind"] == GATE]
@@ -204,3 +172,20 @@ def test_a_circuit_that_cannot_fit_is_refused_with_its_memory(qubits, shots):
     for measurement in measurements[: 2 if shots else 3]:
         with pytest.raises(LimitError, match=r"would need \d.* GiB.*memory_gib"):
             qgt.run(circuit, measurement, shots=shots)
+
+
+@pytest.mark.parametrize("gates", [[ops.RY], [ops.RY, ops.RZ]], ids=["real", "complex"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_amplitudes_in_runs_of_columns_and_out_of_them(check, gates, dtype):
+    first, second = input_range(24), input_range(10, 1)
+    amplitudes = [0.5, *first[3:22], -first[0], first[1] * 2, *second]
+    steps = [ops.Prepare(amplitudes, range(5)), *(gate(0.3, 1) for gate in gates)]
+    circuit = Circuit(5, steps)
+    values = random_values(0, circuit, [(3, 1), (7,)])
+    check(circuit, Expectations(["ZXIIX", "IIXZI"]), *values, dtype)
+
+
+@pytest.mark.parametrize("word", ["ZI", "ZZ", "XZ", "YZ"])
+def test_a_last_hadamard_that_is_fused_with_the_reading(check, word):
+    steps = [ops.RX(Input(0), 0), ops.CRY(Weight(0), 0, 1), ops.H(0), ops.H(1)]
+    check(Circuit(2, steps), Expectations([word, "II"]), [[0.8]], [1.1])

@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
+from qgt_backends.native import lanes as across
 from qgt_backends.native import packs as p
 from qgt_backends.native.compiling import helper
 from qgt_backends.native.program import FIXED, MATRIX, UNIT
 
 _PI = (3.140625, 9.67502593994140625e-4, 1.509957990978376432e-7)  # Sums to pi.
 _HUGE = 1e5  # Beyond this, those parts have too few digits in float32.
+_SAFE_SQUARE = 1e30  # From its inverse up to it, a sum of squares has lost nothing in float32.
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
 
@@ -76,40 +78,100 @@ def _plus(a: Any, b: Any, times: Any) -> Any:
 
 
 @helper
+def _dot(a: Any, b: Any, count: int) -> Any:
+    """Sum the products of an even number of real parts, in two chains that run side by side."""
+    even = odd = p.real(p.number(a[0], 0.0, 0.0))
+    for i in range(0, count, 2):
+        even = p.madd(p.real(a[i]), p.real(b[i]), even)
+        odd = p.madd(p.real(a[i + 1]), p.real(b[i + 1]), odd)
+    return even + odd
+
+
+@helper
+def _fill_unit(out: Any, formula: Any, terms: Any, data: Any, starts: Any, lanes: int) -> Any:
+    """Write a unit vector, (1, 0, ...) for a zero one. Return 1 / its norm, or 0 for that one."""
+    like, count, i = out[0], formula.count, 0
+    zero = p.real(p.number(like, 0.0, 0.0))
+    while i < count:
+        term = terms[formula.first + i]
+        own = p.at(starts, term.group * lanes)
+        if min(term.run, count - i) >= across.COLUMNS:
+            across.gather_columns(like, p.at(out, i), p.at(data, term.column), own)
+            i += across.COLUMNS
+            continue
+        value = zero + term.scale
+        if term.group != FIXED:
+            value = value * p.gather(like, data, own, term.column)
+        out[i], i = p.number(like, value, 0.0), i + 1
+    squares, gain = _dot(out, out, count), zero + 1.0
+    extreme = squares + 1.0 / squares
+    if p.exceeds(extreme, _SAFE_SQUARE):
+        largest = zero
+        for i in range(count):
+            largest = p.larger(largest, p.real(out[i]))
+        filled = p.beyond(largest, 0.0, gain, zero)
+        divisor = p.beyond(extreme, _SAFE_SQUARE, largest + (1.0 - filled), gain)
+        out[0] = out[0] + (1.0 - filled)
+        for i in range(count):
+            out[i] = p.number(like, p.real(out[i]) / divisor, 0.0)
+        squares, gain = _dot(out, out, count), filled / divisor
+    inverse = 1.0 / p.sqrt(squares)
+    for i in range(count):
+        out[i] = p.number(like, p.real(out[i]) * inverse, 0.0)
+    return gain * inverse
+
+
+@helper
 def fill(
     formula: Any, terms: Any, constants: Any, table: Any, data: Any, starts: Any, lanes: int
 ) -> None:
     """Compute a formula's coefficients for the rows that `starts` points at."""
     out, memo, like = p.at(table, formula.slot), p.at(table, formula.memo), table[0]
-    zero = p.number(p.real(like), 0.0, 0.0)
-    largest = zero
+    if formula.kind == UNIT:
+        inverse = _fill_unit(out, formula, terms, data, starts, lanes)
+        memo[0] = p.number(like, inverse, 0.0)
+        return
     for i in range(formula.count):
         term = terms[formula.first + i]
-        value = zero + term.scale
-        if term.group != FIXED:
-            value = value * p.gather(like, data, p.at(starts, term.group * lanes), term.column)
-        if formula.kind == UNIT:
-            out[i], largest = p.number(like, value, 0.0), p.larger(largest, value)
-            continue
         gate = _matrix(like, constants, term.matrices)
         if term.group != FIXED:
-            cosine, sine = _cos_sin(value * term.rate)
+            value = p.gather(like, data, p.at(starts, term.group * lanes), term.column)
+            cosine, sine = _cos_sin(value * (term.scale * term.rate))
             gate = _plus(gate, _matrix(like, constants, term.matrices + 4), cosine)
             gate = _plus(gate, _matrix(like, constants, term.matrices + 8), sine)
         if i:  # `drain` passes back through every factor but the first.
             memo[4 * i], memo[4 * i + 1], memo[4 * i + 2], memo[4 * i + 3] = gate
             gate = product(gate, out)
         out[0], out[1], out[2], out[3] = gate
-    if formula.kind == UNIT:
-        empty, squares = p.is_zero(largest), zero
-        largest, out[0] = largest + empty, out[0] + empty
-        for i in range(formula.count):
-            out[i] = out[i] / largest
-            squares = p.madd(p.real(out[i]), p.real(out[i]), squares)
-        inverse = 1.0 / p.sqrt(squares)
-        for i in range(formula.count):
-            out[i] = out[i] * inverse
-        memo[0] = p.number(like, (1.0 - empty) * inverse / largest, 0.0)
+
+
+@helper
+def _drain_unit(
+    out: Any,
+    pull: Any,
+    inverse: Any,
+    formula: Any,
+    terms: Any,
+    gradient: Any,
+    starts: Any,
+    lanes: int,
+) -> None:
+    like, count, i = out[0], formula.count, 0
+    along = _dot(pull, out, count)
+    for k in range(count):
+        pull[k] = p.number(like, (p.real(pull[k]) - along * p.real(out[k])) * inverse, 0.0)
+    while i < count:
+        term = terms[formula.first + i]
+        own = p.at(starts, term.group * lanes)
+        if min(term.run, count - i) >= across.COLUMNS:
+            across.scatter_columns(like, p.at(pull, i), p.at(gradient, term.column), own)
+            i += across.COLUMNS
+            continue
+        if term.group != FIXED:
+            p.scatter(p.real(pull[i]) * term.scale, gradient, own, term.column)
+        i += 1
+    for k in range(count):
+        pull[k] = p.number(like, 0.0, 0.0)
 
 
 @helper
@@ -126,28 +188,21 @@ def drain(
     """Turn the summed gradients of a formula's coefficients into its parameters'. Zero them."""
     out, memo = p.at(table, formula.slot), p.at(table, formula.memo)
     pull = p.at(pulls, formula.slot)
-    zero = p.number(out[0], 0.0, 0.0)
-    along, turn = p.real(zero), (zero, zero, zero, zero)
     if formula.kind == UNIT:
-        for i in range(formula.count):
-            along = p.madd(p.real(pull[i]), p.real(out[i]), along)
-    else:
-        turn = pull[0], pull[1], pull[2], pull[3]
+        _drain_unit(out, pull, p.real(memo[0]), formula, terms, gradient, starts, lanes)
+        return
+    zero, turn = p.number(out[0], 0.0, 0.0), (pull[0], pull[1], pull[2], pull[3])
     if formula.kind == MATRIX:
         turn = product(turn, adjoint(out))
     for i in range(formula.count - 1, -1, -1):
         term = terms[formula.first + i]
         if term.group != FIXED:
-            if formula.kind != UNIT:
-                generator, total = _matrix(zero, constants, term.matrices + 12), zero
-                for k in range(4):
-                    total = p.madd(p.conj(turn[k]), generator[k], total)
-                slope = p.real(total)
-            else:
-                slope = (p.real(pull[i]) - along * p.real(out[i])) * p.real(memo[0])
-            p.scatter(slope * term.scale, gradient, p.at(starts, term.group * lanes), term.column)
-        if formula.kind != UNIT and i:
+            generator, total = _matrix(zero, constants, term.matrices + 12), zero
+            for k in range(4):
+                total = p.madd(p.conj(turn[k]), generator[k], total)
+            slope = p.real(total) * term.scale
+            p.scatter(slope, gradient, p.at(starts, term.group * lanes), term.column)
+        if i:
             gate = p.at(memo, 4 * i)
             turn = product(product(adjoint(gate), turn), (gate[0], gate[1], gate[2], gate[3]))
-    for i in range(formula.count if formula.kind == UNIT else 4):
-        pull[i] = zero
+    pull[0] = pull[1] = pull[2] = pull[3] = zero

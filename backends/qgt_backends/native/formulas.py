@@ -83,6 +83,15 @@ class CoefficientFormulas:
             self._add(UNIT, slot + branch * len(terms), 1, terms)
         return slot
 
+    def terms_with_runs(self) -> list[tuple[float, ...]]:
+        """Return each term with how many from it on are neighbouring columns, unscaled."""
+        runs, following = [0], None
+        for group, column, _, scale, _ in reversed(self.terms):
+            plain = group != FIXED and scale == 1
+            runs.append(plain * (1 + runs[-1] * (following == (group, column + 1))))
+            following = group, column
+        return [(*term, run) for term, run in zip(self.terms, reversed(runs), strict=False)]
+
     def _matrix_term(self, item: Factor) -> tuple[int, int, int, float, float]:
         rate, matrices = (0.0, [item]) if isinstance(item, np.ndarray) else _series(item[0])
         by_columns = np.concatenate([matrix.T.ravel() for matrix in matrices])

@@ -9,6 +9,7 @@ from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from qgt_backends.native import lanes as across
 from qgt_backends.native import packs as p
 from qgt_backends.native.coefficients import adjoint
 from qgt_backends.native.compiling import helper
@@ -16,36 +17,39 @@ from qgt_backends.native.program import COPY, GATE, GROW, MEAN, SCALE, SHRINK
 
 
 @helper
-def _gate(psi: Any, m: Any, here: int, mask: int, count: int, walk: Any) -> None:
+def gate(psi: Any, m: Any, here: int, mask: int, twist: Any, count: int, walk: Any) -> None:
+    """Apply a matrix to pairs. In a wide row, a pair's lanes are `twist` apart."""
     for i in range(1, count + 1):
-        x, y = psi[here], psi[here ^ mask]
-        psi[here], psi[here ^ mask] = p.mix(m[0], x, m[2], y), p.mix(m[1], x, m[3], y)
+        x, y = psi[here], across.twist(psi[here ^ mask], twist)
+        psi[here] = p.mix(m[0], x, m[2], y)
+        psi[here ^ mask] = across.twist(p.mix(m[1], x, m[3], y), twist)
         here ^= walk[trailing_zeros(i)]
 
 
 @helper
-def _ungate(
-    psi: Any, lam: Any, m: Any, pull: Any, here: int, mask: int, count: int, walk: Any
+def ungate(
+    psi: Any, lam: Any, m: Any, pull: Any, here: int, mask: int, twist: Any, count: int, walk: Any
 ) -> None:
     """Sum lam psi^H, but for its real diagonal, which no change of a unitary gate can feel."""
     d0, d1, d2, d3 = pull[0], pull[1], pull[2], pull[3]
     for i in range(1, count + 1):
         there = here ^ mask
-        x, y, u, v = psi[here], psi[there], lam[here], lam[there]
+        x, y = psi[here], across.twist(psi[there], twist)
+        u, v = lam[here], across.twist(lam[there], twist)
         d0 = p.number(x, 0.0, p.imag(p.madd(u, p.conj(x), d0)))
         d3 = p.number(x, 0.0, p.imag(p.madd(v, p.conj(y), d3)))
         d1, d2 = p.madd(v, p.conj(x), d1), p.madd(u, p.conj(y), d2)
-        psi[here], psi[there] = p.mix(m[0], x, m[2], y), p.mix(m[1], x, m[3], y)
-        lam[here], lam[there] = p.mix(m[0], u, m[2], v), p.mix(m[1], u, m[3], v)
+        psi[here], lam[here] = p.mix(m[0], x, m[2], y), p.mix(m[0], u, m[2], v)
+        psi[there] = across.twist(p.mix(m[1], x, m[3], y), twist)
+        lam[there] = across.twist(p.mix(m[1], u, m[3], v), twist)
         here ^= walk[trailing_zeros(i)]
     pull[0], pull[1], pull[2], pull[3] = d0, d1, d2, d3
 
 
 @helper
 def forward(program: Any, steps: Any, table: Any, state: Any) -> None:
-    """Prepare the tile's state."""
+    """Apply the instructions that prepare the state."""
     zero = p.number(table[0], 0.0, 0.0)
-    state[0] = zero + 1.0
     for n in range(len(program)):
         op = program[n]
         if op.kind >= MEAN:
@@ -55,7 +59,7 @@ def forward(program: Any, steps: Any, table: Any, state: Any) -> None:
         for branch in range(op.branches):
             c, here = p.at(table, op.slot + branch * size), base
             if op.kind == GATE:
-                _gate(psi, (c[0], c[1], c[2], c[3]), base, mask, count, walk)
+                gate(psi, (c[0], c[1], c[2], c[3]), base, mask, None, count, walk)
             elif op.kind == SCALE:
                 phase = c[0]
                 for i in range(1, count + 1):
@@ -162,10 +166,10 @@ def backward(program: Any, steps: Any, table: Any, pulls: Any, state: Any, adjoi
             slot, here = op.slot + branch * size, base
             c, pull = p.at(table, slot), p.at(pulls, slot)
             if op.kind == GATE and op.varies:
-                _ungate(psi, lam, adjoint(c), pull, base, mask, count, walk)
+                ungate(psi, lam, adjoint(c), pull, base, mask, None, count, walk)
             elif op.kind == GATE:
-                _gate(psi, adjoint(c), base, mask, count, walk)
-                _gate(lam, adjoint(c), base, mask, count, walk)
+                gate(psi, adjoint(c), base, mask, None, count, walk)
+                gate(lam, adjoint(c), base, mask, None, count, walk)
             elif op.kind == SCALE:
                 phase, total = p.conj(c[0]), pull[0]
                 for i in range(1, count + 1):

@@ -126,6 +126,7 @@ def simulate(
         if len(kept):
             state = p.at(p.as_packs(kept, like), tile // lanes * amplitudes)
         if not (differentiate and len(kept)):
+            state[0] = zero + 1.0
             forward(program, walks, table, state)
         if differentiate:
             unmeasure(program, walks, fixed, state, adjoints, out, outputs, live)

@@ -6,20 +6,21 @@ import math
 
 import numpy as np
 import torch
-from numba.core import codegen
 
 from qgt.circuit import Bindings
 from qgt.errors import LimitError
 from qgt_backends.native.kernel import simulate
+from qgt_backends.native.lanes import REGISTER
 from qgt_backends.native.packs import prototype
 from qgt_backends.native.planner import Plan
-from qgt_backends.native.threads import MOST_THREADS, together
+from qgt_backends.native.schedule import Schedule, schedule
+from qgt_backends.native.threads import CHUNK_WORK, MOST_THREADS, together
+from qgt_backends.native.wide import WideRow
 
-_REGISTER = 64 if "+avx512f" in codegen.get_host_cpu_features() else 32  # Bytes.
 _SMALL_ROW = 2**16  # Up to this many bytes a row, idle lanes cost less than another compilation.
 _KEEP_LIMIT = 2**25  # Up to this many bytes, final states wait for the backward pass.
 _WIDE_LIMIT = 2**29  # Past this many bytes for a tile, rows are taken one at a time.
-_CHUNK_WORK = 2**18  # About a quarter of a millisecond: less is not worth a thread.
+_CACHED_TILE = 2**22  # Past this many bytes, a tile waits for memory about half of the time.
 _NO_ROWS, _NO_STATES = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
@@ -41,6 +42,8 @@ class Launch:
             self.rows * (width + plan.spare) * itemsize, budget, f"the result for {self.rows} rows"
         )
         self.lanes = _lanes(self.rows, self.row_bytes, itemsize, budget)
+        self.wide = self._schedule_if_faster(REGISTER // itemsize)
+        self.lanes = 1 if self.wide else self.lanes
         groups = [group.numpy(force=True) for group in (bindings.weights, *bindings.inputs)]
         self.shapes = tuple(group.shape for group in groups)
         self.data = np.concatenate(groups, axis=None)
@@ -49,10 +52,11 @@ class Launch:
         self.chosen = _NO_ROWS if chosen is None else chosen.contiguous().numpy(force=True)
         tiles = -(-self.rows // self.lanes)
         copies = max(2, 2**22 // max(1, self.data.size))
-        self.chunks = max(1, min(tiles * plan.work // _CHUNK_WORK, tiles, copies, MOST_THREADS))
+        self.chunks = max(1, min(tiles * plan.work // CHUNK_WORK, tiles, copies, MOST_THREADS))
         states = tiles * self.lanes * plan.amplitudes * self.planes * itemsize
-        keep = differentiate and states <= min(_KEEP_LIMIT, budget // 4)
-        self.kept = np.empty(states + 64, np.uint8) if keep else _NO_STATES
+        self.keep = differentiate and states <= min(_KEEP_LIMIT, budget // 4)
+        self.kept = np.empty(states + 64, np.uint8) if self.keep and not self.wide else _NO_STATES
+        self.kept_rows: dict[int, WideRow] = {}
 
     def forward(self) -> np.ndarray:
         """Return the results, (rows, width)."""
@@ -78,7 +82,50 @@ class Launch:
             for start, shape in zip(starts, self.shapes, strict=True)
         ]
 
+    def _schedule_if_faster(self, lanes: int) -> Schedule | None:
+        """Return a schedule that takes rows one by one with lanes over amplitudes, if that pays."""
+        if self.row_bytes <= _SMALL_ROW:
+            return None
+        wide = schedule(self.plan, lanes, self.planes)
+        slowdown = 1 if self.lanes * self.row_bytes <= _CACHED_TILE else 2
+        by_tiles = -(-self.rows // self.lanes) * self.plan.work * slowdown
+        return wide if self.lanes == 1 or self.rows * wide.work < by_tiles else None
+
     def _run(self, results: np.ndarray, gradients: np.ndarray) -> None:
+        if self.wide:
+            self._run_rows(self.wide, results, gradients)
+        else:
+            self._run_tiles(results, gradients)
+
+    def _run_rows(self, wide: Schedule, results: np.ndarray, gradients: np.ndarray) -> None:
+        """Threads take a row each, or else all work on one row at a time."""
+        threads, chunks = min(torch.get_num_threads(), MOST_THREADS), self.chunks
+        apart = threads <= min(chunks, self.budget // (2 * self.row_bytes))
+        lanes, batch = REGISTER // self.data.itemsize, self.layout[0, :-1]
+        waiting = iter(range(chunks))
+
+        def prepare(row: int) -> WideRow:
+            index = np.unravel_index(self.chosen[row] if len(self.chosen) else row, batch)
+            starts = self.layout[1:] @ [*index, 1]
+            return WideRow(self.plan, wide, lanes, self.data, starts, 1 if apart else threads)
+
+        def run(row: int, gradient: np.ndarray) -> None:
+            state = self.kept_rows.pop(row, None) or prepare(row)
+            if gradient.size:
+                state.differentiate(results[row], gradient)
+                return
+            state.measure(results[row])
+            if self.keep:
+                self.kept_rows[row] = state
+
+        def work() -> None:
+            for chunk in waiting:
+                for row in range(self.rows * chunk // chunks, self.rows * (chunk + 1) // chunks):
+                    run(row, gradients[chunk])
+
+        together(work, threads if apart else 1)
+
+    def _run_tiles(self, results: np.ndarray, gradients: np.ndarray) -> None:
         plan, lanes, chunks = self.plan, self.lanes, self.chunks
         size = self.row_bytes * lanes * (2 if gradients.size else 1)
         tiles, like = -(-self.rows // lanes), prototype(self.data.dtype, self.planes, lanes)
@@ -112,7 +159,7 @@ class Launch:
 
 def _lanes(rows: int, row_bytes: int, itemsize: int, budget: int) -> int:
     """Return how many rows make a tile: a register's worth, half of that, or one."""
-    lanes = _REGISTER // itemsize
+    lanes = REGISTER // itemsize
     if row_bytes > _SMALL_ROW and 2 * rows <= lanes:
         lanes = lanes // 2 if rows > 1 else 1
     return lanes if 2 * lanes * row_bytes <= min(_WIDE_LIMIT, budget) else 1

@@ -40,7 +40,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, pack, ir.ArrayType(pack.vector, pack.planes))
 
 
-class _Emitter:
+class Emitter:
     """Writes LLVM instructions on the vectors of one pack type."""
 
     def __init__(self, builder: Any, pack: Pack) -> None:
@@ -79,7 +79,7 @@ class _Emitter:
         return total
 
 
-def _operation(returns: Callable[[Pack], Any] = lambda pack: pack, name: Any = None) -> Emit:
+def operation(returns: Callable[[Pack], Any] = lambda pack: pack, name: Any = None) -> Emit:
     """Make a kernel function from `emit(emitter, *arguments)`.
 
     Packs and Python floats arrive as lists of planes, anything else as its LLVM value.
@@ -99,7 +99,7 @@ def _operation(returns: Callable[[Pack], Any] = lambda pack: pack, name: Any = N
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pack = widest(signature.args)
             assert pack is not None
-            emitter = _Emitter(builder, pack)
+            emitter = Emitter(builder, pack)
 
             def unpack(kind: Any, value: Any) -> Any:
                 if isinstance(kind, types.Float):
@@ -130,34 +130,34 @@ def _real(pack: Pack) -> Pack:
     return pack.with_planes(1)
 
 
-@_operation(name=operator.add)
-def _add(e: _Emitter, a: Planes, b: Planes) -> Planes:
+@operation(name=operator.add)
+def _add(e: Emitter, a: Planes, b: Planes) -> Planes:
     return [*map(e.ir.fadd, a, b), *a[len(b) :], *b[len(a) :]]
 
 
-@_operation(name=operator.sub)
-def _subtract(e: _Emitter, a: Planes, b: Planes) -> Planes:
+@operation(name=operator.sub)
+def _subtract(e: Emitter, a: Planes, b: Planes) -> Planes:
     return [*map(e.ir.fsub, a, b), *a[len(b) :], *map(e.ir.fneg, b[len(a) :])]
 
 
-@_operation(name=operator.mul)
-def _multiply(e: _Emitter, a: Planes, b: Planes) -> Planes:
+@operation(name=operator.mul)
+def _multiply(e: Emitter, a: Planes, b: Planes) -> Planes:
     return e.multiply_add(a, b, [])
 
 
-@_operation(name=operator.truediv)
-def _divide(e: _Emitter, a: Planes, divisor: Planes) -> Planes:
+@operation(name=operator.truediv)
+def _divide(e: Emitter, a: Planes, divisor: Planes) -> Planes:
     return [e.ir.fdiv(plane, divisor[0]) for plane in a]
 
 
-@_operation()
-def madd(e: _Emitter, a: Planes, b: Planes, c: Planes) -> Planes:
+@operation()
+def madd(e: Emitter, a: Planes, b: Planes, c: Planes) -> Planes:
     """a b + c."""
     return e.multiply_add(a, b, c)
 
 
-@_operation()
-def mix(e: _Emitter, a: Planes, x: Planes, b: Planes, y: Planes) -> Planes:
+@operation()
+def mix(e: Emitter, a: Planes, x: Planes, b: Planes, y: Planes) -> Planes:
     """a x + b y. Complex packs take six products, not eight, by Gauss's identity."""
     if len(x) == 1:
         return e.multiply_add(a, x, e.multiply_add(b, y, []))
@@ -169,91 +169,84 @@ def mix(e: _Emitter, a: Planes, x: Planes, b: Planes, y: Planes) -> Planes:
     return [re, im]
 
 
-@_operation()
-def conj(e: _Emitter, a: Planes) -> Planes:
+@operation()
+def conj(e: Emitter, a: Planes) -> Planes:
     """The complex conjugate."""
     return [a[0], *map(e.ir.fneg, a[1:])]
 
 
-@_operation(_real)
-def real(e: _Emitter, a: Planes) -> Planes:
+@operation(_real)
+def real(e: Emitter, a: Planes) -> Planes:
     """The real part."""
     return a[:1]
 
 
-@_operation(_real)
-def imag(e: _Emitter, a: Planes) -> Planes:
+@operation(_real)
+def imag(e: Emitter, a: Planes) -> Planes:
     """The imaginary part."""
     return a[1:] or [e.zero]
 
 
-@_operation()
-def number(e: _Emitter, like: Planes, re: Planes, im: Planes) -> Planes:
+@operation()
+def number(e: Emitter, like: Planes, re: Planes, im: Planes) -> Planes:
     """re + i im, of the type of `like`. A real pack drops `im`."""
     return [re[0], im[0]][: len(like)]
 
 
-@_operation()
-def rint(e: _Emitter, a: Planes) -> Planes:
+@operation()
+def rint(e: Emitter, a: Planes) -> Planes:
     """The nearest whole number."""
     return [e.call("rint", a[0])]
 
 
-@_operation()
-def sqrt(e: _Emitter, a: Planes) -> Planes:
+@operation()
+def sqrt(e: Emitter, a: Planes) -> Planes:
     """The square root."""
     return [e.call("sqrt", a[0])]
 
 
-@_operation()
-def cos(e: _Emitter, a: Planes) -> Planes:
+@operation()
+def cos(e: Emitter, a: Planes) -> Planes:
     """The cosine, lane by lane from the C library."""
     return [e.call("cos", a[0])]
 
 
-@_operation()
-def sin(e: _Emitter, a: Planes) -> Planes:
+@operation()
+def sin(e: Emitter, a: Planes) -> Planes:
     """The sine, lane by lane from the C library."""
     return [e.call("sin", a[0])]
 
 
-@_operation()
-def beyond(e: _Emitter, a: Planes, bound: Planes, then: Planes, otherwise: Planes) -> Planes:
+@operation()
+def beyond(e: Emitter, a: Planes, bound: Planes, then: Planes, otherwise: Planes) -> Planes:
     """`then` in the lanes where |a| is above the bound, and `otherwise` in the rest."""
     above = e.ir.fcmp_ordered(">", e.call("fabs", a[0]), bound[0])
     return [e.ir.select(above, then[0], otherwise[0])]
 
 
-@_operation()
-def larger(e: _Emitter, a: Planes, b: Planes) -> Planes:
+@operation()
+def larger(e: Emitter, a: Planes, b: Planes) -> Planes:
     """|b| where that is above a, else a."""
     size = e.call("fabs", b[0])
     return [e.ir.select(e.ir.fcmp_ordered(">", size, a[0]), size, a[0])]
 
 
-@_operation()
-def is_zero(e: _Emitter, a: Planes) -> Planes:
-    """1 where a is 0, else 0."""
-    one = ir.Constant(e.pack.vector, [1.0] * e.pack.lanes)
-    return [e.ir.select(e.ir.fcmp_ordered("==", a[0], e.zero), one, e.zero)]
-
-
-@_operation(lambda _: types.boolean)
-def exceeds(e: _Emitter, a: Planes, bound: Planes) -> Any:
+@operation(lambda _: types.boolean)
+def exceeds(e: Emitter, a: Planes, bound: Planes) -> Any:
     """Whether |a| is above the bound in any lane."""
     above = e.ir.fcmp_ordered(">", e.call("fabs", a[0]), bound[0])
     bits = ir.IntType(e.pack.lanes)
     return e.ir.icmp_unsigned("!=", e.ir.bitcast(above, bits), bits(0))
 
 
-@_operation(_real)
-def gather(e: _Emitter, like: Planes, data: Any, starts: Any, column: Any) -> Planes:
+@operation(_real)
+def gather(e: Emitter, like: Planes, data: Any, starts: Any, column: Any) -> Planes:
     """data[starts[lane] + column] in each lane."""
     return [e.lanes([e.ir.load(place) for place in e.places(data, starts, column)])]
 
 
-@_operation(lambda _: types.none)
-def scatter(e: _Emitter, a: Planes, data: Any, starts: Any, column: Any) -> None:
+@operation(lambda _: types.none)
+def scatter(e: Emitter, a: Planes, data: Any, starts: Any, column: Any) -> None:
     """Add each lane to data[starts[lane] + column]. Lanes may share a place."""
     for scalar, place in zip(e.scalars(a[0]), e.places(data, starts, column), strict=True):
         e.ir.store(e.ir.fadd(e.ir.load(place), scalar), place)

@@ -17,6 +17,7 @@ import numpy as np
 from qgt import Circuit, Expectations, Probabilities, Statevector, ops
 from qgt.circuit import GATES, Operation, Parameter, Symbol
 from qgt.execution import Measurement
+from qgt_backends.native import parities
 from qgt_backends.native import program as code
 from qgt_backends.native.formulas import CoefficientFormulas, Factor, by_group, factor
 from qgt_backends.native.marginals import Word, shared_marginals
@@ -54,7 +55,7 @@ class Plan:
             np.array(rows, code.INSTRUCTION),
             np.array(self.steps, np.int64),
             np.array(self.formulas.formulas, code.FORMULA),
-            np.array(self.formulas.terms, code.TERM),
+            np.array(self.formulas.terms_with_runs(), code.TERM),
         )
         constants = np.array(self.formulas.constants, complex).view(float)
         return {np.dtype(t): code.Tables(*shared, constants.astype(t)) for t in ("f4", "f8")}
@@ -69,13 +70,18 @@ def plan(circuit: Circuit, measurement: Measurement) -> Plan:
         planner.apply(op)
         planner.drop([q for q in op.qubits if q in measurement.flags and last[q] == position])
     planner.measure(measurement)
-    work = sum(
-        op["branches"] * op["count"] * (op["size"] if op["kind"] < code.MEAN else 1)
-        for op in planner.instructions
-    )
+    work = work_of(planner.instructions)
     size = planner.region + (1 << len(planner.frame))
     signs = np.hstack(planner.signs) if planner.signs else None
     return Plan(planner.instructions, planner.steps, planner.formulas, size, work, signs)
+
+
+def work_of(instructions: list[dict[str, int]]) -> int:
+    """Return about how many products of packs these instructions take."""
+    return sum(
+        op["branches"] * op["count"] * (op["size"] if op["kind"] < code.MEAN else 1)
+        for op in instructions
+    )
 
 
 class _Planner:
@@ -130,6 +136,8 @@ class _Planner:
         self._emit(kind, qubits, self._others(qubits), target=target, slot=slot, size=size)
 
     def _means(self, words: list[Word]) -> None:
+        if sum(map(bool, words)) == 1:
+            words = [{q: self._before_hadamard(q, c) for q, c in word.items()} for word in words]
         self._need([qubit for word in words for qubit in word])
         marginals = shared_marginals(words, len(self.frame))
         for output, word in enumerate(words):
@@ -140,6 +148,15 @@ class _Planner:
             self._read(code.MEAN, marginal.qubits, target)
             self.signs.append(marginal.signs(len(words)))
             target += 1 << len(marginal.qubits)
+
+    def _before_hadamard(self, qubit: int, letter: str) -> str:
+        """Return the letter to read. A last H and then Z are fused into one reading of X."""
+        run = self.waiting.get(qubit, [])
+        fixed = letter == "Z" and len(run) == 1 and isinstance(run[0], np.ndarray)
+        if not (fixed and np.array_equal(run[0], factor("H", ()))):
+            return letter
+        del self.waiting[qubit]
+        return "X"
 
     def _mean(self, word: Word, output: int) -> None:
         """P|x> = i^(Y count) (-1)^(parity of x on Y and Z) |x with X and Y flipped>."""
@@ -249,7 +266,7 @@ class _Planner:
     def _emit(self, kind: int, index: Sequence[int], span: list[int], **fields: int) -> None:
         """Add an instruction with a branch for each value of `index`, walking over `span`."""
         if kind != code.SHRINK and len(span) < _NEVER_RUN:
-            span = _echelon(span)
+            span = parities.echelon(span)
         self.instructions.append(
             {
                 "kind": kind,
@@ -267,7 +284,7 @@ class _Planner:
         key = tuple(columns[:_NEVER_RUN])
         if key not in self._walks:
             self._walks[key] = len(self.steps)
-            self.steps += [*itertools.accumulate(key, operator.xor), 0]
+            self.steps += parities.walk(key)
         return self._walks[key]
 
     def _others(self, qubits: Sequence[int]) -> list[int]:
@@ -293,13 +310,3 @@ def _by_parity(op: Operation) -> Operation:
             return Operation("RX", [first], both, op.controls, (parity, *op.index))
     doubled = [angle * -2 for angle in angles]  # RBS turns |01> towards |10>, by the whole angle.
     return Operation("RY", [first], doubled, (*op.controls, (parity, 1)), op.index)
-
-
-def _echelon(columns: list[int]) -> list[int]:
-    """Return the basis of the same span whose walk visits addresses in rising order."""
-    basis: list[int] = []
-    for column in columns:
-        for vector in basis:
-            column = min(column, column ^ vector)
-        basis = [*(min(vector, vector ^ column) for vector in basis), column]
-    return sorted(basis)

@@ -39,14 +39,19 @@ FORMULA = np.dtype(
 
 # A term's value is `scale` x a column of a group, or `scale` itself in group FIXED. Its matrix is
 # A + B cos(rate x value) + C sin(rate x value), with derivative K times itself. A, B, C and K are
-# at `matrices` among the constants; a fixed term has only A.
+# at `matrices` among the constants; a fixed term has only A. From this one on, `run` terms
+# are neighbouring columns of one group, unscaled.
 FIXED = -2
 ALWAYS = 1 << 62  # The bit of `groups` that changes at the first tile and after the last.
 
 TERM = np.dtype(
     [(name, np.int64) for name in ("group", "column", "matrices")]
     + [(name, np.float64) for name in ("scale", "rate")]
+    + [("run", np.int64)]
 )
+
+# In a wide row, every address is taken to have this bit. So a parity that includes it is negated.
+ODD = 1 << 62
 
 
 class Tables(NamedTuple):

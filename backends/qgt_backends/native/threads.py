@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 MOST_THREADS = 64
+CHUNK_WORK = 2**18  # About a quarter of a millisecond: less is not worth a thread.
 
 
 def together(work: Callable[[], None], threads: int) -> None:
