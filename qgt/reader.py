@@ -16,7 +16,23 @@ from qgt.config import DataConfig
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Layout", "Reader", "Request", "Rows", "Table", "Target", "fold"]
+__all__ = [
+    "LABEL_NAMES",
+    "TEXT_NAMES",
+    "Layout",
+    "Reader",
+    "Request",
+    "Rows",
+    "Table",
+    "Target",
+    "fold",
+]
+
+TEXT_NAMES = ("text", "sentence", "review", "content", "message", "tweet", "comment", "body")
+"""The names that mark a column as the text, strongest first."""
+
+LABEL_NAMES = ("label", "labels", "class", "target", "sentiment", "category")
+"""The names that mark a column as the target, strongest first."""
 
 Kind = Literal["running text", "texts", "token ids", "features", "images"]
 
@@ -36,6 +52,7 @@ class Layout:
         names: The name of each input column and then of each target, if there was a header.
         categories: For each input column, its values if it is categorical, or else nothing.
         shape: The shape of one image, (height, width, channels), if it is not 32x32 RGB.
+        depth: How many bits of a 16-bit image's pixels are in use.
     """
 
     kind: Kind = "features"
@@ -45,6 +62,7 @@ class Layout:
     names: tuple[str, ...] = ()
     categories: tuple[tuple[str, ...], ...] = ()
     shape: tuple[int, ...] = ()
+    depth: int = 16
 
 
 @attrs.frozen(eq=False)
@@ -63,6 +81,7 @@ class Rows:
         targets: The numbers to predict, (rows, targets), if there are any.
         target_names: The name of each column of `targets`.
         layout: Which columns were read, so that another file can be read alike.
+        text_labels: Whether the labels were given in memory as texts, even those that are digits.
     """
 
     kind: Kind
@@ -75,9 +94,17 @@ class Rows:
     targets: NDArray[np.float64] | None = None
     target_names: tuple[str, ...] = ()
     layout: Layout | None = None
+    text_labels: bool = False
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @property
+    def target(self) -> Target:
+        """What the rows come with: "labels", "numbers" or "none"."""
+        return (
+            "labels" if self.labels is not None else "none" if self.targets is None else "numbers"
+        )
 
     def take(self, places: NDArray[np.int64]) -> "Rows":
         """Return the rows at some positions, with their labels or targets."""
@@ -96,7 +123,8 @@ class Table:
     """Cells whose roles are still open. qgt finds the inputs and the target among the columns.
 
     Attributes:
-        frame: The cells, as texts or typed. Its index holds each row's line, counted from 1.
+        frame: The cells, as texts or typed. An index named "line" holds each row's line in the
+            file, counted from 1.
         form: What the file was read as, such as "JSON Lines".
         header: Whether the frame's columns have names.
         notes: What was left out or decided, a sentence each.

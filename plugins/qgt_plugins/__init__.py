@@ -75,6 +75,16 @@ _BUILT_IN = {
         "step": "measures.step:Step",
         "train": "measures.train:Train",
     },
+    "reader": {
+        "arrays": "readers.arrays:ArrayReader",
+        "cifar": "readers.images:CifarReader",
+        "delimited": "readers.delimited:DelimitedReader",
+        "excel": "readers.excel:ExcelReader",
+        "images": "readers.images:ImageReader",
+        "json": "readers.json_files:JSONReader",
+        "parquet": "readers.parquet:ParquetReader",
+        "text": "readers.text:TextReader",
+    },
     "dataset": {
         "cifar10-patches": "datasets.cifar:CifarPatches",
         "entanglement": "datasets.entanglement:Entanglement",

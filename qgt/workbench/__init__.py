@@ -9,21 +9,23 @@ from typing import TYPE_CHECKING
 from qgt.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from qgt.reader import Rows
     from qgt.workbench.building import build_model
     from qgt.workbench.data import load_splits, make_splits, make_task
     from qgt.workbench.evaluation.metrics import bigram, bigram_model, confusion, macro_f1
     from qgt.workbench.evaluation.scoring import score
     from qgt.workbench.experiment import evaluate, train
     from qgt.workbench.monitor import Monitor
-    from qgt.workbench.reading.arrays import dataset_from_torch
+    from qgt.workbench.reading.arrays import array_rows
     from qgt.workbench.reading.encoding import encode_ids
-    from qgt.workbench.reading.images import read_cifar
-    from qgt.workbench.reading.rows import Rows, read_text
+    from qgt.workbench.reading.images import image_rows, read_cifar
+    from qgt.workbench.reading.rows import read_text
     from qgt.workbench.reading.sources import split_files
     from qgt.workbench.reading.splitting import stratified
     from qgt.workbench.row_task import RowTask
     from qgt.workbench.runs import Run, open_run
     from qgt.workbench.studies.measures import Measure, Results
+    from qgt.workbench.torch_data import dataset_from_torch
 
 __all__ = [
     "Measure",
@@ -32,6 +34,7 @@ __all__ = [
     "RowTask",
     "Rows",
     "Run",
+    "array_rows",
     "bigram",
     "bigram_model",
     "build_model",
@@ -39,6 +42,7 @@ __all__ = [
     "dataset_from_torch",
     "encode_ids",
     "evaluate",
+    "image_rows",
     "load_splits",
     "macro_f1",
     "make_splits",
@@ -59,15 +63,17 @@ _HOMES = {
     "qgt.workbench.evaluation.scoring": ("score",),
     "qgt.workbench.experiment": ("evaluate", "train"),
     "qgt.workbench.monitor": ("Monitor",),
-    "qgt.workbench.reading.arrays": ("dataset_from_torch",),
+    "qgt.workbench.reading.arrays": ("array_rows",),
     "qgt.workbench.reading.encoding": ("encode_ids",),
-    "qgt.workbench.reading.images": ("read_cifar",),
-    "qgt.workbench.reading.rows": ("Rows", "read_text"),
+    "qgt.workbench.reading.images": ("image_rows", "read_cifar"),
+    "qgt.reader": ("Rows",),
+    "qgt.workbench.reading.rows": ("read_text",),
     "qgt.workbench.reading.sources": ("split_files",),
     "qgt.workbench.reading.splitting": ("stratified",),
     "qgt.workbench.row_task": ("RowTask",),
     "qgt.workbench.runs": ("Run", "open_run"),
     "qgt.workbench.studies.measures": ("Measure", "Results"),
+    "qgt.workbench.torch_data": ("dataset_from_torch",),
 }
 
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

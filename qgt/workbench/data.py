@@ -14,8 +14,8 @@ from qgt.options import instantiate
 from qgt.reader import Rows
 from qgt.registry import installed
 from qgt.task import Task
-from qgt.workbench.held import is_held
-from qgt.workbench.reading.sources import read, read_parts
+from qgt.workbench.held import is_held, source_of
+from qgt.workbench.reading.sources import RULES, read, read_parts
 
 _DEFAULT_TASKS = {"none": "language", "labels": "classify", "numbers": "regress"}
 """The task of a config that names none, by the kind of target that its data has."""
@@ -45,6 +45,7 @@ def resolve_data(config: DataConfig) -> DataConfig:
         )
     return attrs.evolve(
         config,
+        rules=config.rules or RULES,
         source=config.source if held else _absolute(config.source),
         valid=_absolute(config.valid) if isinstance(config.valid, str) else config.valid,
         test=_absolute(config.test) if isinstance(config.test, str) else config.test,
@@ -76,7 +77,7 @@ def settle(config: Config) -> Config:
         context = context or _dataset(data).default_context()
         return attrs.evolve(config, model=attrs.evolve(config.model, context=context))
     if None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
-        return _settled_by(config, read_parts(data)["train"])[1]
+        return _settled_by(config, _parts(data, None)["train"])[1]
     return config
 
 
@@ -103,7 +104,7 @@ def load_data(config: Config, vocabulary: Vocabulary | None = None) -> tuple[Con
     if is_named(config.data):
         splits = _named_splits(config := settle(config))
     else:
-        parts = read_parts(config.data)
+        parts = _parts(config.data, vocabulary)
         task, config = _settled_by(config, parts["train"])
         splits = task.splits(parts, config, vocabulary)
     if vocabulary is not None and vocabulary != splits.vocabulary:
@@ -142,7 +143,9 @@ def make_splits(
 def file_examples(task: Task) -> tuple[Examples, tuple[str, ...]]:
     """Return all of `data.source` as test examples for a trained model, and notes on them."""
     data = resolve_data(task.config.data)
-    rows = read(Path(data.source), data, part="test")
+    rows = read(
+        source_of(data.source), data, task.target, layout=task.vocabulary.layout, part="test"
+    )
     examples, notes = task.examples(rows)
     return examples, (*rows.notes, *notes)
 
@@ -153,6 +156,12 @@ def fingerprint(examples: Examples) -> str:
     for rows in (*examples.inputs.split(4096), *examples.targets.split(4096)):
         digest.update(rows.numpy().tobytes())
     return digest.hexdigest()
+
+
+def _parts(data: DataConfig, vocabulary: Vocabulary | None) -> dict[str, Rows]:
+    target = task_class(data.task).target if data.task else None
+    layout = None if vocabulary is None else vocabulary.layout
+    return read_parts(source_of(data.source), data, target, layout)
 
 
 def _named_splits(config: Config) -> Splits:
@@ -169,8 +178,7 @@ def _named_splits(config: Config) -> Splits:
 
 def _settled_by(config: Config, rows: Rows) -> tuple[type[Task], Config]:
     """Return the task, which the rows decide if the config does not, and the config it settles."""
-    target = "none" if rows.labels is None else "labels"
-    name = config.data.task or _DEFAULT_TASKS[target if rows.targets is None else "numbers"]
+    name = config.data.task or _DEFAULT_TASKS["none" if config.data.lines else rows.target]
     task = task_class(name)
     return task, task.settle(_with_task(config, name), rows)
 

@@ -13,7 +13,8 @@ from qgt.model import Transformer
 from qgt.reader import Rows
 from qgt.task import Task
 from qgt.workbench.reading.encoding import encode, fit_vocabulary, fitting_context, token_defaults
-from qgt.workbench.reading.splitting import overlap, shares_to_cut, stratified
+from qgt.workbench.reading.leaks import leak_notes
+from qgt.workbench.reading.splitting import shares_to_cut, stratified
 
 _TITLES = {"train": "Training", "valid": "Validation", "test": "Test"}
 
@@ -51,12 +52,15 @@ class RowTask(Task):
                 f"{config.data.source} is too small to leave anything for the {empty[0]} split. "
                 f"Give more data, or set data.{empty[0]} to a file."
             )
-        task = cls(config, cls.fit(parts["train"], config) if vocabulary is None else vocabulary)
+        if vocabulary is None:
+            vocabulary = cls.fit(rows := parts["train"], config)
+            vocabulary = attrs.evolve(vocabulary, layout=rows.layout, text_labels=rows.text_labels)
+        task = cls(config, vocabulary)
         examples = {}
         for name, title in _TITLES.items():
             examples[name], found = task.examples(parts[name], training=name == "train")
             notes += [f"{title}: {' '.join(found)}"] if found else []
-        notes += overlap(parts["train"], parts["test"])
+        notes += leak_notes(parts)
         train, valid, test = examples.values()
         return Splits(train, valid, test, task.vocabulary, notes=tuple(notes))
 

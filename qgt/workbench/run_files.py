@@ -80,7 +80,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def saved_config(table: Mapping[str, Any]) -> Config:
     """Return the config that a table from a run folder stands for."""
-    return Config().updated(without_budget(table))
+    config = Config().updated(without_budget(table))
+    if config.data.rules or config.data.source in installed().names("dataset"):
+        return config
+    return config.updated({"data": {"rules": 1}})  # It was stored before the rules had a number.
 
 
 def plugins(config: Config) -> dict[str, str]:

@@ -9,9 +9,9 @@ from PIL import Image
 import qgt
 from qgt.config import DataConfig, read_config
 from qgt.errors import DataError
+from qgt.workbench import dataset_from_torch
 from qgt.workbench.data import load_splits
 from qgt.workbench.inspection import open_forward_pass
-from qgt.workbench.reading.arrays import dataset_from_torch
 
 BRIEF = ["--out", "run", "--set", "train.steps=80", "--set", "train.lr=0.02"]
 LABELS = ["$\\bad$", "[red]=1+1"]

@@ -133,7 +133,7 @@ def test_words_keep_their_accents_and_marks():
 @pytest.mark.parametrize(
     ("content", "keys", "message"),
     [
-        (b"caf\xe9 " * 50, {}, "data.encoding"),
+        (b"caf\xe9 " * 50, {"encoding": "ascii"}, "data.encoding"),
         (("abc" * 50).encode("utf-16-le"), {}, "data.encoding"),
         (b"abc" * 50, {"encoding": "utf-9"}, "data.encoding"),
         (b"", {}, "is empty"),

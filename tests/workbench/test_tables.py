@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from qgt.config import DataConfig, read_config
 from qgt.errors import DataError
 from qgt.workbench.data import load_splits
-from qgt.workbench.reading.delimited import records
 from qgt.workbench.reading.sources import read
 from qgt.workbench.reading.splitting import stratified
+from qgt_plugins.readers.records import records
 
 ROWS = [(f"café {i} was {'good, very' if i % 2 else 'bad'}", "np"[i % 2]) for i in range(30)]
 
@@ -29,9 +29,9 @@ def lines(pattern, rows=ROWS):
     return "".join(pattern.format(*row) + "\n" for row in rows)
 
 
-def rows_of(name, content, **keys):
+def rows_of(name, content, target=None, **keys):
     Path(name).write_bytes(content.encode())
-    return read(Path(name), DataConfig(source=name, **keys))
+    return read(Path(name), DataConfig(source=name, **keys), target)
 
 
 def splits_of(name, content, seed=0, context=None, **keys):
@@ -104,7 +104,7 @@ def test_long_names_above_numbers_are_a_header():
 def test_prose_with_commas_is_no_table():
     assert rows_of("a.txt", lines("{0}, said number {0}")).kind == "running text"
     assert rows_of("a.txt", lines("\t{0}") + "\t\tdeeper").kind == "running text"
-    assert rows_of("a.txt", UNTIDY["bare.txt"], task="language").kind == "running text"
+    assert rows_of("a.txt", UNTIDY["bare.txt"], "none").kind == "running text"
 
 
 def test_the_text_column_can_be_learnt_as_language():

@@ -1,7 +1,6 @@
 """A trained model's answers to new inputs, and what it generates."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,16 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.errors import DataError
 from qgt.execution import Bill
 from qgt.model import Transformer, emulated
+from qgt.reader import Rows
 from qgt.task import Answers, Task
 from qgt.workbench.evaluation.scoring import predictor
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.reading.columns import is_number
-from qgt.workbench.reading.images import read_images
-from qgt.workbench.reading.rows import Rows, text_rows
-from qgt.workbench.reading.sources import read
+from qgt.workbench.reading.sources import read_inputs
 from qgt.workbench.remote import estimate_remote_cost
 
 T = TypeVar("T")
@@ -57,10 +53,20 @@ def encode_one(task: Task, text: str) -> Tensor:
 
 
 def input_rows(task: Task, inputs: Any) -> Rows:
-    """Read inputs that have no targets: a path, or texts, paths of images or rows of numbers."""
-    if isinstance(inputs, Rows):
-        return inputs
-    return _read(task, inputs) if isinstance(inputs, Path) else _given(task, inputs)
+    """Read inputs that have no targets: a path, a DataFrame, an array or a list of inputs."""
+    inputs = [inputs] if isinstance(inputs, str) else inputs
+    typed = isinstance(inputs, list | tuple) and all(isinstance(one, str) for one in inputs)
+    rows = read_inputs(inputs, task.config.data, task.vocabulary, task.target)
+    if not typed:
+        return rows
+    if rows.kind != "texts":
+        return attrs.evolve(rows, names=rows.names or inputs, notes=())
+    files = [text for text in inputs if len(text) < 60 and Path(text).is_file()]
+    notes = tuple(f"{name!r} is taken as a text. To read that file, use --data." for name in files)
+    texts = (
+        np.array(inputs, object) if task.generates else rows.inputs
+    )  # A prompt keeps its spaces.
+    return attrs.evolve(rows, inputs=texts, notes=notes)
 
 
 def _billed(
@@ -72,33 +78,6 @@ def _billed(
         torch.manual_seed(task.config.train.seed)
         result = work(model, monitor)
     return result, {"bill": bill.as_dict(), "emulated": emulated(model)}
-
-
-def _read(task: Task, path: Path) -> Rows:
-    config, scaling = attrs.evolve(task.config.data, task=None), task.vocabulary.scaling
-    rows = read(path, config, part="test", labels=False)
-    if scaling and rows.kind == "features" and rows.inputs.shape[1:] == (len(scaling.mean) + 1,):
-        return rows if rows.columns and scaling.names else read(path, config, part="test")
-    return rows
-
-
-def _given(task: Task, inputs: Sequence[str]) -> Rows:
-    vocabulary = task.vocabulary
-    if vocabulary.codes:
-        return read_images([Path(name) for name in inputs])
-    if vocabulary.scaling:
-        cells = [re.split(r"[\s,;]+", row.strip()) for row in inputs]
-        width = len(vocabulary.scaling.mean)
-        if not all(len(row) == width and all(map(is_number, row)) for row in cells):
-            raise DataError(
-                f"Each input must be {width} numbers with commas between, or use --data."
-            )
-        return Rows("features", np.array(cells, float), names=inputs)
-    files = [text for text in inputs if len(text) < 60 and Path(text).is_file()]
-    notes = tuple(f"{name!r} is taken as a text. To read that file, use --data." for name in files)
-    if not task.generates:
-        return text_rows(inputs, notes=notes)
-    return Rows("texts", np.array(inputs, object), notes=notes)
 
 
 def _origin(rows: Rows, at: int) -> dict[str, Any]:

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qgt.config import DataConfig
-from qgt.errors import DataError, LimitError
+from qgt.errors import DataError, LimitError, listing
+from qgt.reader import Rows
 from qgt.vocabulary import UNKNOWN, Scaling, Vocabulary, tokenize
-from qgt.workbench.reading.images import PATCHES, fit_codes, patch_ids
-from qgt.workbench.reading.rows import Rows, listing
+from qgt.workbench.reading.codes import PATCHES, fit_codes, patch_ids
+from qgt.workbench.reading.scripts import settle_tokens
 
 _CONTEXT, _LONGEST_CONTEXT = 8, 64
 _TOKENS, _MOST_IDS = 10_000, 1_000_000
 _MOST_VALUES = 2048
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 1024, 32
 
 
 def fitting_context(rows: Rows, config: DataConfig) -> int:
@@ -36,6 +38,7 @@ def fitting_context(rows: Rows, config: DataConfig) -> int:
 
 def token_defaults(config: DataConfig, rows: Rows) -> DataConfig:
     """Return the section with a tokenizer for these rows: by default, lower-cased words."""
+    config = settle_tokens(config, rows)
     lowercase = True if config.lowercase is None else config.lowercase
     return attrs.evolve(config, tokenizer=config.tokenizer or "word", lowercase=lowercase)
 
@@ -46,10 +49,7 @@ def fit_vocabulary(rows: Rows, config: DataConfig, seed: int) -> Vocabulary:
         codes = fit_codes(rows.inputs, config.vocabulary, seed)
         return Vocabulary(tuple(map(str, range(len(codes)))), codes=codes)
     if rows.kind == "features":
-        values = rows.inputs.reshape(-1, rows.inputs.shape[-1]).astype(np.float64)
-        spread = np.where(np.ptp(values, 0) > 0, values.std(0), 1)
-        scaling = Scaling(tuple(values.mean(0).tolist()), tuple(spread.tolist()), rows.columns)
-        return Vocabulary((), scaling=scaling)
+        return Vocabulary((), scaling=_fit_scaling(rows))
     if rows.kind == "token ids":
         if (size := int(rows.inputs.max()) + 1) > _MOST_IDS:
             raise LimitError(
@@ -108,6 +108,15 @@ def encode_ids(rows: Rows, vocabulary: Vocabulary, most: int | None) -> tuple[Te
     return ids, notes
 
 
+def _fit_scaling(rows: Rows) -> Scaling:
+    values, mean, spread = rows.inputs.reshape(-1, rows.inputs.shape[-1]), [], []
+    for block in np.array_split(values, max(1, values.shape[1] // _COLUMNS_AT_ONCE), 1):
+        block = block.astype(np.float64)
+        mean += block.mean(0).tolist()
+        spread += np.where(np.ptp(block, 0) > 0, block.std(0), 1).tolist()
+    return Scaling(tuple(mean), tuple(spread), rows.columns)
+
+
 def _ids(rows: Rows, vocabulary: Vocabulary) -> Tensor:
     ids = torch.from_numpy(rows.inputs)
     if vocabulary.unknown_id is not None:
@@ -125,7 +134,11 @@ def _features(rows: Rows, scaling: Scaling, context: int) -> tuple[Tensor, list[
         values = values[:, [rows.columns.index(name) for name in scaling.names]]
     if values.shape[-1] != width:
         raise DataError(f"The model takes {width} features, not {values.shape[-1]}.")
-    scaled = torch.from_numpy((values - np.array(scaling.mean)) / np.array(scaling.spread)).float()
+    scaled = torch.empty(values.shape, dtype=torch.float32)
+    mean, spread = np.array(scaling.mean), np.array(scaling.spread)
+    for at in range(0, len(values), _ROWS_AT_ONCE):
+        block = slice(at, at + _ROWS_AT_ONCE)
+        scaled[block] = torch.from_numpy((values[block] - mean) / spread)
     if scaled.ndim == 3:
         return scaled[:, :context], _cut(np.full(len(scaled), scaled.shape[1]), context)
     # Each token holds its own share of the row's features, and zeros for the others.

@@ -1,75 +1,101 @@
-"""Images to tokens: 32x32 pixels, 16 patches of 8x8, and the nearest of 64 k-means codes."""
+"""Images of any kind to bytes of one shape: 32x32 RGB, or their own with `data.patch`."""
 
-import warnings
-from collections.abc import Sequence
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
-from scipy.cluster.vq import kmeans2, vq
-from torch import Tensor
+from PIL import ExifTags, Image, ImageOps
 
-from qgt.errors import DataError
-from qgt.workbench.reading.rows import Rows, listing, read_text
+from qgt.errors import DataError, LimitError, listing
+from qgt.reader import Layout, Request, Rows
+from qgt.workbench.reading.rows import read_text
 
-PATCHES = 16
+SIDE = 32
 
 Pixels = NDArray[np.uint8]
+Picture = Path | Image.Image | NDArray[Any]
 
-_SIDE, _PATCH = 32, 8
-_CODES = 64
-_FITTED_PATCHES = 50_000
-_RECORD = 1 + 3 * _SIDE**2
-_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-
-
-def is_image(path: Path) -> bool:
-    """Tell whether a path has the suffix of an image."""
-    return path.suffix.lower() in _SUFFIXES
+_RECORD = 1 + 3 * SIDE**2
+_MOST_BYTES = 2**32
+_GREY = ("1", "L", "LA", "I", "F")
+_NEARLY_WHITE = 224
 
 
-def shrink(image: Image.Image) -> Pixels:
-    """Return an image as RGB bytes, (32, 32, 3)."""
-    if image.mode.startswith("I;16"):  # Pillow would clip these to 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return np.asarray(image.convert("RGB").resize((_SIDE, _SIDE)))
+def image_rows(images: Sequence[Picture] | NDArray[Any], request: Request) -> Rows:
+    """Return images as rows: upright, with 8 bits a channel, without transparency, of one shape.
 
+    Args:
+        images: Files, Pillow images, or arrays of uint8 or uint16 with any channels last.
+        request: With `data.patch` the images keep their size, or else take the commonest size or
+            `data.shape`. Without it they become 32x32 RGB.
 
-def read_images(paths: Sequence[Path]) -> Rows:
-    """Read image files of any size, upright."""
-    pixels = []
-    for path in paths:
-        try:
-            with Image.open(path) as image:
-                pixels.append(shrink(ImageOps.exif_transpose(image)))
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
-            raise DataError(f"Cannot read the image {path}: {error}. Mend or remove it.") from None
-    return Rows("images", np.stack(pixels), names=list(map(str, paths)))
+    Returns:
+        Rows without labels, whose inputs are (rows, height, width, 1 or 3).
 
-
-def read_folder(folder: Path, *, labels: bool) -> Rows:
-    """Read the images under a folder. Each one's label is the top subfolder that holds it."""
-    files = [path.relative_to(folder) for path in sorted(folder.glob("*"))]
-    files += [p.relative_to(folder) for top in files for p in sorted((folder / top).rglob("*"))]
-    files = [f for f in files if (folder / f).is_file() and "/." not in f"/{f.as_posix()}"]
-    kept = {file: file.parts[0] for file in files if is_image(file) and len(file.parts) > labels}
-    if not kept:
-        raise DataError(
-            f"{folder} holds neither a folder of images for each class nor files named as splits, "
-            "such as train.csv. Give one of its files."
+    Raises:
+        DataError: If a file is no image.
+        LimitError: If the images would take more than 4 GiB.
+    """
+    layout, notes = (request.layout, []) if request.layout else _survey(images, request)
+    shape = layout.shape or (SIDE, SIDE, 3)
+    if len(images) * math.prod(shape) > _MOST_BYTES:
+        raise LimitError(
+            f"{len(images):,} images of {shape[0]}x{shape[1]} pixels take more than the limit of "
+            "4 GiB. Set data.shape to a smaller size, such as [64, 64]."
         )
-    notes = [f"Read {len(kept):,} images from {folder.name}."]
-    if skipped := [file for file in files if file not in kept]:
-        notes.append(f"Files skipped: {len(skipped):,} ({listing(skipped, 5)}).")
-    rows = read_images([folder / file for file in kept])
-    return Rows("images", rows.inputs, [*kept.values()] if labels else None, (*notes,), rows.names)
+    pixels = np.empty((len(images), *shape), np.uint8)
+    for at, picture in enumerate(images):
+        with _opened(picture) as image:
+            upright = ImageOps.exif_transpose(image) if isinstance(picture, Path) else image
+            plain = _plain(upright, layout.depth, request.first_rules)
+            sized = plain.convert("RGB" if shape[2] == 3 else "L").resize((shape[1], shape[0]))
+            pixels[at] = np.asarray(sized).reshape(shape)
+    names = [str(picture) for picture in images if isinstance(picture, Path)]
+    layout = Layout("images", shape=layout.shape, depth=layout.depth)
+    return Rows("images", pixels, notes=tuple(notes), names=names, layout=layout)
 
 
-def cifar_batches(folder: Path, part: str) -> list[Path]:
-    """Return the files of a split in a folder of CIFAR-10's binary version."""
-    return sorted(folder.glob("test_batch.bin" if part == "test" else "data_batch_*.bin"))
+def pixel_rows(values: NDArray[Any], request: Request) -> Rows:
+    """Return rows of pixels, (rows, pixels), as images of `data.shape`."""
+    shape = request.config.shape or ()
+    if values.shape[1] != math.prod(shape):
+        raise DataError(
+            f"data.shape = {list(shape)} needs {math.prod(shape):,} pixels in a row, and there are "
+            f"{values.shape[1]:,}. Correct the shape, or list the pixels' columns in data.features."
+        )
+    if (pixels := as_pixels(values.reshape(-1, *shape))) is None:
+        raise DataError(
+            f"Pixels run from 0 to 1, 255 or 65,535, and these run from {values.min():g} to "
+            f"{values.max():g}. Rescale them, or leave out data.shape."
+        )
+    return image_rows(pixels, request)
+
+
+def as_pixels(images: NDArray[Any]) -> NDArray[Any] | None:
+    """Return images as uint8 or uint16 with any channels last, or None if they are none."""
+    if images.ndim == 4:
+        images = images if images.shape[3] in (1, 3, 4) else np.moveaxis(images, 1, 3)
+        images = images[..., 0] if images.shape[3] == 1 else images
+    if (
+        images.ndim < 3
+        or images.shape[3:] not in ((), (3,), (4,))
+        or images.dtype.kind not in "biuf"
+    ):
+        return None
+    if images.dtype == np.uint8:
+        return images
+    if not images.size or not 0 <= images.min() <= (top := images.max()) < 2**16:
+        return None
+    if top <= 1:
+        return (255 * images.astype(np.result_type(images, np.float32))).round().astype(np.uint8)
+    if top < 256:
+        return images.round().astype(np.uint8)
+    return images.astype(np.uint16) if images.ndim == 3 else (images // 256).astype(np.uint8)
 
 
 def read_cifar(paths: Sequence[Path]) -> Rows:
@@ -86,30 +112,58 @@ def read_cifar(paths: Sequence[Path]) -> Rows:
             )
         batches.append(data.reshape(-1, _RECORD))
     records = np.concatenate(batches)
-    pixels = records[:, 1:].reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)
+    pixels = records[:, 1:].reshape(-1, 3, SIDE, SIDE).transpose(0, 2, 3, 1)
     note = f"Read {len(records):,} CIFAR-10 images from {listing(path.name for path in paths)}."
     return Rows("images", pixels, [classes[label] for label in records[:, 0]], (note,))
 
 
-def fit_codes(images: Pixels, size: int | None, seed: int) -> tuple[tuple[int, ...], ...]:
-    """Return at most `size` k-means centres of the images' patches, rounded to whole pixels."""
-    rng = np.random.default_rng(seed)
-    patches = _patches(rng.permutation(images)[: _FITTED_PATCHES // PATCHES])
-    distinct = np.unique(patches[: 20 * (size or _CODES)], axis=0)
-    first = rng.permutation(distinct)[: size or _CODES]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "One of the clusters is empty")
-        centres, _ = kmeans2(patches, first, iter=20, minit="matrix")
-    return tuple(map(tuple, centres.round().astype(int).tolist()))
+@contextlib.contextmanager
+def _opened(picture: Picture) -> Iterator[Image.Image]:
+    if not isinstance(picture, Path):
+        yield picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+        return
+    try:
+        with Image.open(picture) as image:
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"Cannot read the image {picture}: {error}. Mend or remove it.") from None
 
 
-def patch_ids(images: Pixels, codes: Sequence[Sequence[int]]) -> Tensor:
-    """Return the nearest code of each patch, in reading order, (images, 16)."""
-    book = np.array(codes, np.float64)
-    ids = [vq(_patches(images[at : at + 1000]), book)[0] for at in range(0, len(images), 1000)]
-    return torch.from_numpy(np.concatenate(ids)).long().reshape(-1, PATCHES)
+def _survey(images: Sequence[Picture] | NDArray[Any], request: Request) -> tuple[Layout, list[str]]:
+    """Return the shape and depth that suit all the images, and notes on them."""
+    sizes: Counter[tuple[int, ...]] = Counter()
+    coloured, brightest, notes = False, 0, []
+    for picture in images:
+        with _opened(picture) as image:
+            turned = image.format != "PNG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            sizes[image.size if turned else image.size[::-1]] += 1
+            coloured |= image.mode.partition(";")[0] not in _GREY
+            if image.mode.startswith("I"):
+                brightest = max(brightest, int(np.asarray(image).max()))
+    depth = 16
+    if 0 < brightest < 2**14 and not request.first_rules:
+        depth = max(8, brightest.bit_length())
+        notes.append(f"The 16-bit images use {depth} bits, so {2**depth - 1:,} is read as white.")
+    if not request.config.patch:
+        return Layout("images", depth=depth), notes
+    height, width, *channels = request.config.shape or sizes.most_common(1)[0][0]
+    if resized := sizes.total() - sizes[height, width]:
+        notes.append(f"Images resized to {height}x{width}: {resized:,}. data.shape sets the size.")
+    shape = (height, width, *(channels or [3 if coloured else 1]))
+    return Layout("images", shape=shape, depth=depth), notes
 
 
-def _patches(images: Pixels) -> NDArray[np.float64]:
-    grid = images.reshape(-1, _SIDE // _PATCH, _PATCH, _SIDE // _PATCH, _PATCH, 3)
-    return grid.swapaxes(2, 3).reshape(-1, 3 * _PATCH**2).astype(np.float64)
+def _plain(image: Image.Image, depth: int, first_rules: bool) -> Image.Image:
+    """Return an image with 8 bits a channel and nothing transparent."""
+    if image.mode.startswith("I;16" if first_rules else "I"):  # Pillow would clip these to 255
+        return Image.fromarray((np.asarray(image) >> (depth - 8)).clip(0, 255).astype(np.uint8))
+    if first_rules:
+        return image
+    if image.mode == "F" and np.asarray(image).max() <= 1:
+        return Image.fromarray((255 * np.asarray(image)).round().clip(0, 255).astype(np.uint8))
+    if not image.has_transparency_data:
+        return image
+    image = image.convert("RGBA")
+    drawn = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
+    paper = "black" if drawn.size and drawn.min() > _NEARLY_WHITE else "white"
+    return Image.alpha_composite(Image.new("RGBA", image.size, paper), image)

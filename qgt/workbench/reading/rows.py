@@ -1,28 +1,45 @@
-"""What every reader gives: raw inputs, their labels, and what it understood."""
+"""Bytes to text, and texts to rows."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bs4.dammit import UnicodeDammit
 
-from qgt.errors import DataError, listing
-from qgt.reader import Rows, fold
-
-__all__ = ["Rows", "fold", "listing", "read_text", "text_rows"]
+from qgt.errors import DataError
+from qgt.reader import Rows
 
 
-def text_rows(texts: Sequence[str], labels: Sequence[str] | None = None, **rest: Any) -> Rows:
+def text_rows(texts: Iterable[str], labels: Sequence[str] | None = None, **rest: Any) -> Rows:
     """Return texts as rows, each with its spaces and line breaks reduced to single spaces."""
     return Rows("texts", np.array([" ".join(t.split()) for t in texts], object), labels, **rest)
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """Return a file's text with plain line breaks, composed accents and no byte-order mark."""
-    remedy = "If it is text, set data.encoding to its encoding, such as cp1252 or utf-16."
+    """Return a file's text with plain line breaks, composed accents and no byte-order mark.
+
+    Args:
+        path: The file.
+        encoding: Its encoding. "utf-8" also covers UTF-16 with a byte-order mark and
+            Windows-1252, the other two that Excel and Windows write.
+
+    Returns:
+        The text.
+
+    Raises:
+        DataError: If the file cannot be opened or is not text in that encoding.
+    """
+    remedy = "If it is text, set data.encoding to its encoding, such as gbk or utf-16-le."
     try:
-        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+        data = path.read_bytes()
+        if encoding == "utf-8" and data:
+            text = (
+                UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+            )
+        else:
+            text = data.decode(encoding)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except LookupError:
@@ -31,6 +48,7 @@ def read_text(path: Path, encoding: str) -> str:
         ) from None
     except UnicodeError as error:
         raise DataError(f"{path} is not {encoding} text: {error}. {remedy}") from None
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"Line {line} of {path}, read as {encoding}, holds a NUL. {remedy}")

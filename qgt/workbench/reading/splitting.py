@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,19 +40,3 @@ def stratified(
             del left[:count]
         parts[-1] += left
     return [rng.permutation(np.array(part, np.int64)) for part in parts]
-
-
-def overlap(train: Rows, test: Rows) -> list[str]:
-    """Return a note on the test rows that also occur in training, if there are any."""
-    if train.kind != "texts":
-        return []
-    seen = set(train.inputs)
-    count = sum(text in seen for text in test.inputs)
-    return [f"Test rows whose text also occurs in training: {count:,}."] if count else []
-
-
-def make_splits(*arguments: Any) -> Any:
-    """Call `workbench.data.make_splits`, for `dataset_from_torch`, which belongs above it."""
-    from qgt.workbench import data
-
-    return data.make_splits(*arguments)

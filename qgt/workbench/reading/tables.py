@@ -1,142 +1,238 @@
-"""Delimited text, JSON Lines and fastText lines, each to a table of cells."""
+"""A table to rows: find each column's role, then take the rows that are whole."""
 
-import json
-import re
-from collections import Counter
+import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from qgt.config import DataConfig
-from qgt.errors import DataError
-from qgt.workbench.reading.columns import LABEL_NAMES, TEXT_NAMES, Table, is_number
-from qgt.workbench.reading.delimited import SEPARATORS, Record, records
-from qgt.workbench.reading.rows import fold, listing
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,])(?: ?,(?!\S))?")
+from qgt.errors import DataError, LimitError, listing
+from qgt.reader import LABEL_NAMES, Layout, Request, Rows, Table, fold
+from qgt.workbench.reading.cells import Column, columns_of
+from qgt.workbench.reading.identifiers import why_unfit
+from qgt.workbench.reading.images import pixel_rows
+from qgt.workbench.reading.inputs import Roles, find_inputs, match_layout
+from qgt.workbench.reading.naming import named, select, titles
+from qgt.workbench.reading.rows import text_rows
+from qgt.workbench.reading.targets import Answers, find_targets, read_answers
 
-_HEAD = 20
-
-
-def fasttext_table(path: Path, lines: Sequence[str]) -> Table:
-    """Read lines that each hold one `__label__NAME`."""
-    rows = []
-    for number, line in enumerate(lines, 1):
-        labels = FASTTEXT_LABEL.findall(line)
-        if len(set(labels)) > 1:
-            raise DataError(
-                f"Line {number} of {path} has {len(labels)} labels, and a row takes one. "
-                "Keep one label on each line."
-            )
-        if line.strip():
-            rows.append(Record(number, [FASTTEXT_LABEL.sub("", line).strip(), "".join(labels[:1])]))
-    return Table(path, "fastText lines", ["text", "label"], rows)
+_MOST_CATEGORIES = 1000
 
 
-def json_table(path: Path, lines: Sequence[str]) -> Table:
-    """Read one JSON object a line, or one array of objects. Their keys are the columns."""
-    if "".join(lines[:_HEAD]).lstrip().startswith("["):
-        form, objects = "a JSON array", dict(enumerate(_json(path, 1, "\n".join(lines)), 1))
-    else:
-        filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-        form, objects = "JSON Lines", {number: _json(path, number, line) for number, line in filled}
-    for number, value in objects.items():
-        if not isinstance(value, dict):
-            raise DataError(
-                f"Row {number} of {path} is not a JSON object. "
-                'Write each row like {"text": "...", "label": "..."}.'
-            )
-    folded = {n: {fold(key): value for key, value in row.items()} for n, row in objects.items()}
-    header = list(dict.fromkeys(key for row in folded.values() for key in row))
-    rows = [Record(n, [_cell(row.get(key)) for key in header]) for n, row in folded.items()]
-    return Table(path, form, header, rows)
-
-
-def delimited_table(
-    path: Path, lines: Sequence[str], separator: str, config: DataConfig, *, trial: bool = False
-) -> Table:
-    """Read delimited text. Rows above the header, and repeats of it, are left out and named.
-
-    A `trial` only shows what the table would look like, and cuts rows that are too long.
-    """
-    rows = records(lines, separator)
-    start, has_header = _find_start(rows, config)
-    header = rows[start].cells if has_header else []
-    above, rows = rows[:start], rows[start + has_header :]
-    repeats = {row.line for row in rows if row.cells == header}
-    rows = [row for row in rows if row.line not in repeats]
-    widths = Counter(len(row.cells) for row in rows)
-    width = len(header) or max(widths, key=widths.__getitem__, default=0)
-    long = [row for row in rows if any(row.cells[width:])]
-    endings = Counter(row.cells[-1] for row in rows if len(row.cells) == width)
-    for row in [] if trial else long:
-        # A row that ends as others do is whole, unless another such ending follows.
-        if endings[row.cells[width - 1]] < 2 or endings[row.cells[-1]] > 1:
-            raise DataError(
-                f"Line {row.line} of {path} has {len(row.cells)} cells, and the table has {width} "
-                f"columns. Put quotes around a text that holds {SEPARATORS[separator]}, or add "
-                "the column to the header."
-            )
-    for row in rows:
-        row.cells[:] = (row.cells + [""] * width)[:width]
-    lists = {
-        "Left out above the table": [row.line for row in above],
-        "Left out as repeats of the header": sorted(repeats),
-        "Cells beyond the last column were left out": [row.line for row in long],
-        "Quotes that enclose no cell were kept as text": [row.line for row in rows if row.literal],
-    }
-    notes = tuple(f"{what}: line {listing(found)}." for what, found in lists.items() if found)
-    cut = SEPARATORS[separator] if width > 1 else "one column"
-    form = f"a table with {cut} and {'a' if header else 'no'} header"
-    return Table(path, form, header, rows, notes, decimal_comma=separator == ";")
-
-
-def _find_start(rows: Sequence[Record], config: DataConfig) -> tuple[int, bool]:
-    """Return the first row of the table, and whether it is a header."""
-    if not rows:
-        return 0, False
-    named = {fold(name) for name in (config.text, config.label) if isinstance(name, str)}
-    head = [row.cells for row in rows[:_HEAD]]
-    distinct = {tuple(map(fold, row.cells)) for row in rows[: 50 * _HEAD]}
-    usual = Counter(pair for cells in distinct for pair in enumerate(cells) if pair[1])
-    repeats = [any(usual[pair] > 1 for pair in enumerate(map(fold, cells))) for cells in head]
-    known = [len({*map(fold, cells)} & {*named, *TEXT_NAMES, *LABEL_NAMES}) for cells in head]
-    is_data = [r or any(map(is_number, cells)) for r, cells in zip(repeats, head, strict=True)]
-    if config.header is not False:
-        rank = [0 if repeat else count for count, repeat in zip(known, repeats, strict=True)]
-        best = max(range(len(head)), key=lambda at: (rank[at], sum(map(bool, head[at]))))
-        if rank[best] and not any(repeats[:best]):
-            return best, True
-    wide = [at for at, cells in enumerate(head) if sum(map(bool, cells)) > 1] or [0]
-    data = next((at for at in wide if is_data[at]), wide[0])
-    above = [at for at in wide if at < data]
-    if config.header is not None:
-        return (above[-1] if above and config.header else wide[0]), config.header
-    if above and _are_names(head[above[-1]], head[data]):
-        return above[-1], True
-    return wide[0], False
-
-
-def _are_names(cells: Sequence[str], below: Sequence[str]) -> bool:
-    """Tell a header from a row of a rare class: its cells are short, or stand above numbers."""
-    over_number = any(a and is_number(b) for a, b in zip(cells, below, strict=False))
-    return over_number or all(len(cell.split()) <= 3 for cell in cells)
-
-
-def _json(path: Path, number: int, text: str) -> Any:
+def table_rows(table: Table, name: str, request: Request) -> Rows:
+    """Return the rows of a table that messages call `name`, with notes on every decision."""
+    alone = len(table.frame) == 1 and not (table.header or request.layout or request.predicting)
+    if alone or not len(table.frame):
+        raise DataError(f"{name} has no rows of data. Check that it was saved whole.")
+    columns = columns_of(table, request)
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
+        if request.target == "series":
+            return _series(table, columns, name, request)
+        roles = _roles(columns, request, table.header)
+        return assemble(table, columns, roles, name, request)
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+
+
+def assemble(
+    table: Table, columns: Sequence[Column], roles: Roles, name: str, request: Request
+) -> Rows:
+    """Return the rows of a table whose columns have their roles."""
+    everything = np.ones(len(table.frame), bool)
+    has_answers = bool(roles.targets) and not request.predicting
+    answers = read_answers(roles.targets, request) if has_answers else Answers(everything)
+    categories = _categories(roles, request.layout)
+    if roles.text:
+        values, names, notes = _texts(roles.inputs[0]), (), []
+        whole = answers.present & (values != "")
+    else:
+        values, names, notes = _features(roles.inputs, categories, request.layout)
+        whole = answers.present & np.isfinite(values).all(1)
+    used = [*roles.inputs, *(roles.targets if has_answers else ())]
+    said = f"Read {name} as {table.form}: {whole.sum():,} rows; "
+    said += f"{'text' if roles.text else 'features'} from {titles(roles.inputs)}"
+    if has_answers:
+        said += (
+            f"; {'labels' if answers.numbers is None else 'targets'} from {titles(roles.targets)}"
+        )
+    unused = [column for column in columns if column not in used and column.present.any()]
+    said += f"; not used: {titles(unused)}." if unused else "."
+    notes = [
+        said,
+        *table.notes,
+        *roles.notes,
+        *notes,
+        *answers.notes,
+        *_skipped(table, whole, used),
+    ]
+    if not whole.any():
+        raise DataError(f"{' '.join(notes)} Set data.label, data.text or data.features to others.")
+    values = values if whole.all() else values[whole]
+    if roles.text:
+        rows = text_rows(values)
+    elif request.config.shape:
+        rows = pixel_rows(values, request)
+    else:
+        rows = Rows("features", values, columns=names if table.header or request.layout else ())
+    layout = attrs.evolve(
+        rows.layout or Layout(rows.kind),
+        width=len(columns),
+        inputs=tuple(column.place for column in roles.inputs),
+        targets=tuple(column.place for column in roles.targets),
+        names=tuple(c.name for c in (*roles.inputs, *roles.targets) if table.header),
+        categories=categories if any(categories) else (),
+    )
+    lines = table.frame.index[whole].tolist() if table.frame.index.name == "line" else ()
+    notes = [*notes, *rows.notes]
+    return attrs.evolve(rows, **answers.of(whole), notes=tuple(notes), lines=lines, layout=layout)
+
+
+def _roles(columns: Sequence[Column], request: Request, header: bool) -> Roles:
+    config, layout = request.config, request.layout
+    if layout and layout.inputs and (roles := match_layout(columns, layout, request)):
+        return roles
+    if request.predicting:
+        given = [config.label] if isinstance(config.label, str) else []
+        targets = named(columns, [*map(fold, given), *LABEL_NAMES])[:1]
+        targets = [t for t in targets if t not in select(columns, config.text, "text")]
+    elif request.target == "none":  # Each text may come with numbers to condition on.
+        targets = select(columns, config.label, "label") if config.lines else []
+    else:
+        targets = find_targets(columns, request, header)
+    if layout and layout.kind == "texts":
+        request = attrs.evolve(request, target="none")
+    return find_inputs(columns, targets, request, header)
+
+
+def _texts(column: Column) -> NDArray[Any]:
+    if column.is_list:
+        return np.array([" ".join(words) for words in column.lists()], object)
+    if column.request.config.missing:
+        return np.where(column.present, column.cells, "")
+    return column.cells  # "NA" can be a text.
+
+
+def _categories(roles: Roles, layout: Layout | None) -> tuple[tuple[str, ...], ...]:
+    if layout and layout.categories:
+        return layout.categories
+    found = {c: sorted({*map(fold, {*c.cells[c.present]})}) for c in roles.categorical}
+    for column, values in found.items():
+        if len(values) > _MOST_CATEGORIES:
+            raise LimitError(
+                f"Column {column.title} has {len(values):,} categories, and the limit is "
+                f"{_MOST_CATEGORIES:,}. Leave it out of the features, or set data.text to it."
+            )
+    return tuple(tuple(found.get(column, ())) for column in roles.inputs)
+
+
+def _features(
+    inputs: Sequence[Column], categories: Sequence[Sequence[str]], layout: Layout | None
+) -> tuple[NDArray[Any], tuple[str, ...], list[str]]:
+    """Return the features, (rows, features) with NaN for gaps, their names, and notes."""
+    vectors: list[NDArray[Any]] = []
+    names, notes = [], []
+    for at, (column, values) in enumerate(zip(inputs, categories, strict=True)):
+        name = (fold(layout.names[at]) if layout.names else "") if layout else column.key
+        if values:
+            codes = pd.Index(values).get_indexer(pd.Index([fold(cell) for cell in column.cells]))
+            vectors += [np.where(column.present, codes == k, np.nan) for k in range(len(values))]
+            names += [f"{name}={value}" for value in values]
+            notes.append(
+                f"Column {column.title} is categorical, with a feature for each of "
+                f"{listing(map(repr, values))}."
+            )
+            if new := sorted({*column.cells[column.present & (codes < 0)]}):
+                notes.append(f"Not seen in training, so read as none of them: {listing(new)}.")
+        elif column.is_list:
+            vectors += list(items := _vectors(column).T)
+            names += [f"{name}[{k}]" for k in range(len(items))]
+        else:
+            vectors.append(column.numbers())
+            names.append(name)
+    # Whole numbers below 2^24, such as pixels, lose nothing in half the memory.
+    small = all(v.dtype.kind in "iu" and -(2**24) < v.min() <= v.max() < 2**24 for v in vectors)
+    features = np.array(vectors, np.float32 if small else np.float64).T.copy()
+    return features, tuple(names) if not layout or layout.names else (), notes
+
+
+def _vectors(column: Column) -> NDArray[np.float64]:
+    lists = column.lists()
+    if len(sizes := {len(row) for row in lists if row}) != 1:
         raise DataError(
-            f"Line {number + error.lineno - 1} of {path} is not JSON: {error.msg} at column "
-            f"{error.colno}. Write one object on each line, with no comments or trailing commas."
-        ) from None
-    except (RecursionError, ValueError):
-        raise DataError(f"Line {number} of {path} is too deep or long. Give flat rows.") from None
+            f"The lists in column {column.title} have from {min(sizes, default=0)} to "
+            f"{max(sizes, default=0)} numbers. Give them one length."
+        )
+    width = sizes.pop()
+    cells = np.array([row or [""] * width for row in lists], object).ravel()
+    return attrs.evolve(column, values=cells).numbers().reshape(-1, width)
 
 
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    text = value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+def _skipped(table: Table, whole: NDArray[np.bool_], used: Sequence[Column]) -> list[str]:
+    if whole.all():
+        return []
+    index = table.frame.index
+    places = index[~whole] if index.name == "line" else np.flatnonzero(~whole)
+    where = f"{'line' if index.name == 'line' else 'row'} {listing(places)}"
+    note = f"Rows skipped for a missing value: {len(places):,} ({where})."
+    gappy = [column for column in used if not column.present[~whole].all()]
+    if gappy:
+        note += f" The gaps are in {titles(gappy)}."
+    markers = {
+        m for c in gappy if not (c.is_numeric or c.request.config.missing) for m in c.markers
+    }
+    if markers:
+        note += f" If {listing(map(repr, sorted(markers)))} is a value, set data.missing=[]."
+    return [note]
+
+
+def _series(table: Table, columns: Sequence[Column], name: str, request: Request) -> Rows:
+    """Return the numeric columns as steps in time, (steps, series), with NaN for gaps."""
+    config, layout, notes = request.config, request.layout, list(table.notes)
+    if layout and layout.inputs:
+        matched = match_layout(columns, layout, attrs.evolve(request, predicting=True))
+        inputs = list(matched.inputs) if matched else []
+        targets = [c for c, at in zip(inputs, layout.inputs, strict=True) if at in layout.targets]
+    else:
+        targets = select(columns, config.label, "label")
+        chosen = select(columns, config.features, "features") or [
+            column
+            for column in columns
+            if column.is_numeric and column.present.any() and not why_unfit(column, table.header)
+        ]
+        inputs = [column for column in columns if column in chosen or column in targets]
+    if (texts := [column for column in inputs if not column.is_numeric]) or not inputs:
+        cause = f"{titles(texts)} holds none" if texts else "the table has none"
+        raise DataError(f"A series is a column of numbers, and {cause}. Set data.label to one.")
+    values = np.stack([column.numbers() for column in inputs], 1).astype(np.float64)
+    values[~np.isfinite(values)] = math.nan
+    dates = next((c for c in columns if c not in inputs and c.is_date), None)
+    if dates and _runs_backwards(dates):
+        values = values[::-1].copy()
+        notes.append(f"The dates in column {dates.title} run backwards, so the rows were reversed.")
+    said = f"Read {name} as {table.form}: {len(values):,} steps of {titles(inputs)}"
+    unused = [column for column in columns if column not in inputs]
+    said += f"; not used: {titles(unused)}." if unused else "."
+    places = [tuple(column.place for column in group) for group in (inputs, targets)]
+    stored = tuple(column.name for column in (*inputs, *targets) if table.header)
+    layout = layout or Layout("features", len(columns), *places, stored)
+    names = layout.names or [f"column {place}" for place in (*layout.inputs, *layout.targets)]
+    return Rows(
+        "features",
+        values,
+        notes=(said, *notes),
+        columns=tuple(names[: len(inputs)]),
+        target_names=tuple(names[len(inputs) :]),
+        layout=layout,
+    )
+
+
+def _runs_backwards(column: Column) -> bool:
+    cells = column.cells[column.present][:1000]
+    for day_first in (False, True):
+        times = pd.to_datetime(cells, errors="coerce", format="mixed", dayfirst=day_first, utc=True)
+        if times.is_monotonic_decreasing and not times.is_monotonic_increasing:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""File formats. Each gives rows, or a table in which the workbench finds the roles."""

@@ -1,0 +1,219 @@
+"""One column of a table: its cells as texts and as numbers, and what sort of thing it holds."""
+
+import functools
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from qgt.errors import DataError
+from qgt.reader import Request, Table, fold
+from qgt.workbench.reading.numerals import Style, plain_numbers
+
+_SAMPLE = 5000
+_MISSING = frozenset(
+    {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "?", "\\N"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
+)
+# These can be classes, so they mean "missing" only among numbers.
+_NO_NUMBER = re.compile(r"[-.\u2013\u2014]+|n\.?[ad]\.?|none|missing|[-+]?inf(inity)?|#.*", re.I)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = (
+    r"\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}-?[qw]\d\d?"
+    rf"|(\w{{3}},? )?(\d\d?[- ]{_MONTH}|{_MONTH}( \d\d?)?)[-, ]+\d{{2,4}}"
+)
+_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d:?\d\d))?"
+_DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|{_TIME}", re.I)
+_LIST = re.compile(r"""\[\s*([-+.\d"'].*)?\]""", re.S)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Column:
+    """A column's position from 0, its name if it has one, and its values, typed or as texts."""
+
+    place: int
+    name: str
+    values: NDArray[Any]
+    request: Request
+    style: Style = attrs.Factory(Style)
+
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        return repr(self.name) if self.name else str(self.place)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Its name without what spellings differ in."""
+        return fold(self.name)
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        """The words of its name: "PassengerId" has "passenger" and "id"."""
+        return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it came as numbers and not as texts."""
+        return self.values.dtype.kind in "iuf"
+
+    @functools.cached_property
+    def cells(self) -> NDArray[Any]:
+        """Each value as it was written, without surrounding space; "" where there is none."""
+        return np.array([_spelling(value) for value in self.values.tolist()], object)
+
+    @functools.cached_property
+    def markers(self) -> frozenset[str]:
+        """The spellings in this column that mean "missing", beside the empty one."""
+        given, found = self.request.config.missing, set(self.cells)
+        if given is not None:
+            wanted = {fold(str(marker)) for marker in given}
+            return frozenset(cell for cell in found if cell and fold(cell) in wanted)
+        if self.request.first_rules:
+            return frozenset()
+        others = found - _MISSING - {""}
+        gaps = {cell for cell in others if len(cell) < 12 and _NO_NUMBER.fullmatch(cell)}
+        if others - gaps and gaps and np.isfinite(self.style.parse([*others - gaps])).all():
+            return frozenset(found & _MISSING | gaps)
+        if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", cell) for cell in others):
+            return frozenset(found & _MISSING - {"NA"})  # Among EU and SA, it is North America.
+        return frozenset(found & _MISSING)
+
+    @functools.cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """Which rows have a value."""
+        if self.is_typed:
+            return np.isfinite(self.numbers())
+        return ~pd.Series(self.cells, dtype=object).isin({"", *self.markers}).to_numpy()
+
+    @functools.cached_property
+    def sample(self) -> NDArray[Any]:
+        """The values that are present among a few thousand rows. They are texts unless typed."""
+        places = _sampled(len(self.values))
+        return (self.values if self.is_typed else self.cells)[places[self.present[places]]]
+
+    @property
+    def filled(self) -> float:
+        """The share of rows that have a value."""
+        return float(self.present.mean())
+
+    @functools.cached_property
+    def length(self) -> float:
+        """The mean number of characters in a row."""
+        return sum(len(str(cell)) for cell in self.sample.tolist()) / min(len(self.values), _SAMPLE)
+
+    @functools.cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """How often each distinct value occurs in the sample."""
+        if self.is_typed:
+            return np.unique(self.sample, return_counts=True)[1]
+        return np.array(list(Counter(map(fold, self.sample)).values()), np.int64)
+
+    @functools.cached_property
+    def has_few_values(self) -> bool:
+        """Whether it holds a few short values that recur, as labels and categories do."""
+        size = len(self.sample)
+        few = 2 <= len(self.counts) <= min(size / 2, 2 * size**0.5)
+        return few and self.filled > 0.5 and (self.is_typed or self.length <= 40)
+
+    @functools.cached_property
+    def is_numeric(self) -> bool:
+        """Whether nearly all of its values are numbers."""
+        if self.is_typed:
+            return True
+        numbers = self._parse(self.sample[:: 1 + len(self.sample) // 500].tolist())
+        return bool(np.isfinite(numbers).sum() > 0.8 * len(numbers))
+
+    @functools.cached_property
+    def is_list(self) -> bool:
+        """Whether its values are lists."""
+        return self._all_match(_LIST) and not self.request.first_rules
+
+    @functools.cached_property
+    def is_date(self) -> bool:
+        """Whether it holds dates or times of day, written out or as numbers such as 20240131."""
+        if not self.is_numeric:
+            return self._all_match(_DATE, 0.8)
+        values = self.numbers(strict=False)[_sampled(len(self.values))]
+        values = values[np.isfinite(values)]
+        if not len(values) or (low := values.min()) < 1900:
+            return False
+        if {"date", "datetime", "timestamp", "ts", "datum"} & {*self.words}:
+            return True
+        if low > 20_000 and values.max() < 80_000 and "day" in self.words:  # a spreadsheet's count
+            return True
+        if low > 1900_00_00 and values.max() < 2100_00_00:
+            month, day = values // 100 % 100, values % 100
+            return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
+        seconds = 1e9 < low < 2e9 or 1e12 < low < 2e12  # since 1970, or milliseconds
+        return bool(seconds and ("time" in self.words or (np.diff(values) >= 0).all()))
+
+    def numbers(self, *, strict: bool = True) -> NDArray[Any]:
+        """Return each row's number, or NaN. With `strict`, refuse numbers that read two ways."""
+        if self.is_typed:
+            given = [m for m in self.request.config.missing or () if not isinstance(m, str)]
+            absent = np.isin(self.values, given) if given else False
+            return np.where(absent, np.nan, self.values) if given else self.values
+        if (
+            strict
+            and not self.request.first_rules
+            and (cell := self.style.unclear(self.sample.tolist()))
+        ):
+            raise DataError(
+                f"The numbers in column {self.title}, such as {cell!r}, can be read in two ways. "
+                "Save them with a decimal point and no thousands separator."
+            )
+        return self._parsed
+
+    def lists(self) -> list[list[str]]:
+        """Return the items of each row's list, without their quotes."""
+        item = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,\[\]]+)""")
+        return [["".join(found) for found in item.findall(cell)] for cell in self.cells]
+
+    def _all_match(self, pattern: re.Pattern[str], share: float = 1) -> bool:
+        cells = [] if self.is_typed else self.sample[:200].tolist()
+        return bool(cells) and sum(map(bool, map(pattern.fullmatch, cells))) >= share * len(cells)
+
+    @functools.cached_property
+    def _parsed(self) -> NDArray[np.float64]:
+        codes, distinct = pd.factorize(np.where(self.present, self.cells, None))
+        numbers: NDArray[np.float64] = np.append(self._parse(distinct.tolist()), np.nan)[codes]
+        return numbers
+
+    def _parse(self, cells: Sequence[str]) -> NDArray[np.float64]:
+        if self.request.first_rules:
+            return plain_numbers(cells, decimal_comma=self.style.comma_if_unsure)
+        return self.style.parse(cells)
+
+
+def columns_of(table: Table, request: Request) -> list[Column]:
+    """Return a table's columns."""
+    corner = table.frame.iloc[:50, :50].to_numpy(object).ravel().tolist()
+    columns, style = [], Style.of(map(str, corner), comma_if_unsure=table.decimal_comma)
+    for place, (name, series) in enumerate(table.frame.items()):
+        plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iufO"
+        values = series.to_numpy() if plain else series.astype(object).to_numpy()
+        title = str(name).strip() if table.header else ""
+        columns.append(Column(place, title, values, request, style))
+    return columns
+
+
+@functools.lru_cache(4)
+def _sampled(rows: int) -> NDArray[np.int64]:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE])
+
+
+def _spelling(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    if isinstance(value, list | tuple | np.ndarray):
+        return json.dumps(np.asarray(value, object).tolist(), ensure_ascii=False, default=str)
+    return "" if pd.isna(value) else str(value)
