@@ -96,7 +96,7 @@ def test_a_wide_table_keeps_its_labels_as_written():
     ],
 )
 def test_a_label_and_words_with_only_spaces_between(form, classes, target):
-    texts = [f"someone, {'still ' * (i % 3)}paints door{i}" for i in range(40)]
+    texts = [f"person{i}, {'still ' * (i % 3)}paints door{i}" for i in range(40)]
     labels = [classes[i % 2] for i in range(40)]
     lines = (form.format(text=text, label=y) for text, y in zip(texts, labels, strict=True))
     Path("a.txt").write_text("\n".join(lines))

@@ -135,7 +135,7 @@ def _survey(images: Sequence[Picture] | NDArray[Any], request: Request) -> tuple
     coloured, brightest, notes = False, 0, []
     for picture in images:
         with _opened(picture) as image:
-            turned = image.format != "PNG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            turned = request.config.patch and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             sizes[image.size if turned else image.size[::-1]] += 1
             coloured |= image.mode.partition(";")[0] not in _GREY
             if image.mode.startswith("I"):
