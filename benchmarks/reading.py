@@ -1,0 +1,69 @@
+"""Loading a wide CSV against `pandas.read_csv`, and BPE against a word's length.
+
+Run: python benchmarks/reading.py [ROWS]. Each load runs in a process of its own, and its memory is
+the growth of that process's peak.
+"""
+
+import multiprocessing
+import random
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qgt import bpe
+
+COLUMNS = 784
+
+
+def write_table(path: Path, rows: int) -> None:
+    """Write pixels of which four in five are 0, as in MNIST, and a label."""
+    rng, cells = np.random.default_rng(0), np.array([str(value) for value in range(256)], object)
+    with path.open("w") as file:
+        file.write(",".join([*(f"pixel{at}" for at in range(COLUMNS)), "label"]) + "\n")
+        for row in range(rows):
+            pixels = rng.integers(256, size=COLUMNS) * (rng.random(COLUMNS) < 0.2)
+            file.write(",".join([*cells[pixels], str(row % 10)]) + "\n")
+
+
+def load(path: Path, with_qgt: bool) -> tuple[float, float]:
+    """Return the CPU seconds and the MiB that one load takes."""
+    from qgt.config import read_config
+    from qgt.workbench import load_splits
+
+    config = read_config("tiny", {"data": {"source": str(path)}})
+    peak, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+    load_splits(config) if with_qgt else pd.read_csv(path)
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
+    return time.process_time() - start, grown / 1024
+
+
+def bpe_seconds(length: int) -> float:
+    """Return the CPU seconds to learn the merges of one word and to cut it by them."""
+    word, start = "".join(random.Random(0).choices("ACGT", k=length)), time.process_time()
+    merges = bpe.learn({word: 1}, 10_000)[1]
+    bpe.segment(word, {pair: rank for rank, pair in enumerate(merges)})
+    return time.process_time() - start
+
+
+def main() -> None:
+    """Print both comparisons."""
+    rows = int(sys.argv[1]) if len(sys.argv) > 1 else 60_000
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(path := Path(folder, "pixels.csv"), rows)
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            theirs, ours = pool.starmap(load, [(path, False), (path, True)], chunksize=1)
+    print(f"{rows:,} x {COLUMNS} CSV: load_splits against pandas.read_csv")
+    for unit, mine, other in zip(("CPU s", "MiB"), ours, theirs, strict=True):
+        print(f"  {mine:7.2f} against {other:7.2f} {unit:5}  ratio {mine / max(other, 1e-9):.2f}")
+    print("BPE on one word")
+    for length in (2_000, 8_000, 32_000, 128_000):
+        print(f"  {length:7,} letters: {1e6 * bpe_seconds(length) / length:.1f} µs a letter")
+
+
+if __name__ == "__main__":
+    main()
