@@ -27,7 +27,7 @@ from qgt.workbench.shots import shared_runner
 from qgt.workbench.training import loop
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
-from qgt.workbench.training.resuming import RunRecord, has_finished
+from qgt.workbench.training.resuming import RunRecord, has_finished, resumed_config
 
 
 def fit(
@@ -116,6 +116,10 @@ def train_in_folder(
     """Train with checkpoints, and save the run. The arguments are those of `train`."""
     if resume and (overwrite or out is None):
         raise RunError("--resume goes on with the run in --out. Give --out, and no --overwrite.")
+    if resume and out and not config.data.rules:  # A stored run reads its data as it did.
+        with contextlib.suppress(RunError):
+            rules = resumed_config(Path(out).expanduser(), None, {}).data.rules
+            config = config.updated({"data": {"rules": rules}})
     config, splits = load_data(resolve_components(config))
     model = seeded_model(config, splits)
     name, out = f"{config.preset}-{Path(config.data.source).stem}", out and Path(out).expanduser()

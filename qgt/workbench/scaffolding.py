@@ -73,6 +73,7 @@ class _Usage:
     call: str
     tester: str = "qgt_conformance"
     example: str = ""
+    example_suffix: str = "csv"
 
 
 _COMPONENT = _Usage(
@@ -92,6 +93,15 @@ _USAGE = {
         "    ).predict([[1.5, 2]]).shape == (1,)",
         tester="qgt",
         example="a,b,y\n" + "".join(f"{n % 7},{n % 5},{n % 7 - n % 5 / 2}\n" for n in range(200)),
+    ),
+    "reader": _Usage(
+        ("qgt train tiny --data example.svm",),
+        'fit(data="example.svm", settings={{"data.reader": "{name}", "train.steps": 2}}).result',
+        tester="qgt",
+        example="".join(
+            f"{int(n % 7 > n % 5)} 1:{n % 7} 3:{n % 5 + n / 999:.3f}\n" for n in range(200)
+        ),
+        example_suffix="svm",
     ),
     "cost": _Usage(
         ("qgt resources tiny --cost {name}",),
@@ -127,7 +137,7 @@ def write_plugin(folder: Path, slot: str, name: str) -> list[Path]:
     files = {folder / path.format(**fields): text.format(**fields) for path, text in _FILES.items()}
     files[folder / "src" / module / f"{slot}.py"] = source.replace("Template", title)
     if usage.example:
-        files[folder / "example.csv"] = usage.example
+        files[folder / f"example.{usage.example_suffix}"] = usage.example
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

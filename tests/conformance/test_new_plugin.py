@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 import runpy
@@ -34,6 +35,19 @@ def test_a_new_cost_model_prices_with_its_options(command, monkeypatch, tmp_path
     assert cost["forward"]["seconds"] == sum(10 * s["circuits"] * s["depth"] for s in stages)
     assert cost["run"]["dollars"] == 3 * cost["training_step"]["dollars"]
     assert cost["run"]["qubits"] == 4
+
+
+def test_a_new_reader_takes_its_files_compressed_or_not(command, monkeypatch, tmp_path):
+    (folder := tmp_path / "plugin").mkdir()
+    monkeypatch.chdir(folder)
+    install("reader", folder, command, monkeypatch)
+    output = command(
+        main, "train", "classical", "--data=example.svm", "--out=run", "--set=train.steps=2"
+    )
+    assert "features from columns 'f1', 'f3'; labels from column 'target'" in output.err
+    Path("new.svm.gz").write_bytes(gzip.compress(b"1 1:6\n0 1:1\n"))
+    answers = json.loads(command(main, "predict", "run", "--data=new.svm.gz", "--json").out)
+    assert len(answers["predictions"]) == 2
 
 
 @pytest.mark.parametrize("slot", [*COMPONENT_SLOTS, "backend"])

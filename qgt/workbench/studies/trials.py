@@ -1,5 +1,6 @@
 """From a study to its trials: one config, one seed and one measure each."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -13,7 +14,7 @@ import attrs
 from qgt.config import Config, read_config
 from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
-from qgt.errors import ConfigError, LimitError, QgtError, suggest
+from qgt.errors import ConfigError, DataError, LimitError, QgtError, suggest
 from qgt.model import resolve_choice
 from qgt.registry import installed
 from qgt.workbench.studies.definition import Part, Study, dotted
@@ -118,6 +119,28 @@ def contents(path: Path) -> dict[str, bytes]:
     """Return the bytes of a file, or of each file in a folder, by path from its parent."""
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in files if f.is_file()}
+
+
+@contextlib.contextmanager
+def unchanged(digests: Mapping[str, str]) -> Iterator[None]:
+    """Raise a `DataError` unless each path holds the planned content for all of the block."""
+
+    def stamps(path: str) -> list[tuple[int, int, int]]:
+        top = Path(path).expanduser()
+        found = [file.stat() for file in (top, *sorted(top.rglob("*"))) if file.is_file()]
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) for stat in found]
+
+    def refuse(changed: list[str]) -> None:
+        if changed:
+            raise DataError(
+                f"{changed[0]} changed after the study began. Run the study again: it repeats the "
+                "runs that did not read the data that is there then."
+            )
+
+    before, found = {path: stamps(path) for path in digests}, _Digests()
+    refuse([path for path in digests if found[path] != digests[path]])
+    yield
+    refuse([path for path in digests if stamps(path) != before[path]])
 
 
 class _Digests(dict[str, str]):

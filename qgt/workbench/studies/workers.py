@@ -25,7 +25,7 @@ from qgt.workbench.held import Held, adopt, holder_of
 from qgt.workbench.machine import hardware, versions
 from qgt.workbench.runs import Run
 from qgt.workbench.studies.measures import Results, flatten, make_measure
-from qgt.workbench.studies.trials import Trial, contents, replace_texts
+from qgt.workbench.studies.trials import Trial, contents, replace_texts, unchanged
 
 Outcome = dict[str, Any]
 Outcomes = Generator[tuple[Trial, Outcome], None, None]
@@ -43,9 +43,11 @@ def perform(trial: Trial, files: Files | None = None) -> Outcome:
     start = time.thread_time()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            table = replace_texts(trial.config, _unpack(files or {}, Path(folder)))
+            moved = _unpack(files or {}, Path(folder))
+            config = Config().updated(replace_texts(trial.config, moved))
             measure = make_measure(trial.measure, trial.options)
-            outcome = _outcome(measure(Config().updated(table)), trial.pictured)
+            with unchanged({moved.get(path, path): trial.files[path] for path in trial.files}):
+                outcome = _outcome(measure(config), trial.pictured)
     except Exception as error:
         outcome = {"error": str(error) if isinstance(error, QgtError) else repr(error)}
     seconds = time.thread_time() - start
