@@ -87,8 +87,11 @@ def test_a_run_of_the_first_rules_reads_the_columns_that_it_was_trained_on(cli):
     result = cli.json("evaluate", run, "--data", data)
     assert result["confusion"] == stored["confusion"]
     assert result["test"]["loss"] == pytest.approx(stored["test"]["loss"], rel=1e-5)
-    assert len(cli.json("predict", run, "--data", data)["predictions"]) == 60
-    assert len(cli.json("predict", run, "7,1,20.5")["predictions"]) == 1
+    Path("new.csv").write_text("Fare,sample_id,Survived\n20.5,7,1\n")
+    answers = [
+        cli.json("predict", run, given)["predictions"] for given in ("--data=new.csv", "7,1,20.5")
+    ]
+    assert answers[0][0]["probabilities"] == answers[1][0]["probabilities"]
     longer = {"data": {"source": str(data)}, "model": {"d_model": 4}, "train": {"steps": 22}}
     assert train(read_config("classical", longer), run, resume=True)["steps"] == 22
     assert "data.label=Survived" in cli.error("train", "--data", data)
