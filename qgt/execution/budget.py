@@ -144,13 +144,3 @@ def _cost(entry: Entry, unit: str) -> int:
 
 def _in_words(number: float, unit: str) -> str:
     return f"${max(0, number):,.2f}" if unit == "dollars" else f"{int(number):,} shots"
-
-
-def shots_left(backend: Backend) -> int:
-    """Return how many more shots this process may send to the backend's remote device."""
-    limit, unit = read_budget(backend.budget or 0)
-    return (
-        max(0, int(limit) - _SENT[backend.capabilities.remote or "", unit])
-        if unit == "shots"
-        else 2**62
-    )

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from qgt.errors import PluginError
 from qgt.execution.bill import Charge
@@ -35,6 +35,10 @@ class CostModel(abc.ABC):
         circuits takes `charge.shots` shots. Return the same names every time, with None for a
         figure that is unknown.
         """
+
+    def routed_to(self, device: str) -> Self:
+        """Return this model with its circuits routed to `device`, or itself if it routes none."""
+        return self
 
     def total(self, charges: Sequence[Charge]) -> Figures:
         """Return the figures of several batches together, and no figures if there are none."""

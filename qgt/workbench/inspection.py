@@ -70,6 +70,8 @@ def resources(
     if device is not None:
         beside.append(make_cost_model("routed", {"device": device, "backend": backend}))
     costs = _cost_models([cost] if isinstance(cost, str) else cost, forward.config.costs or {})
+    if device is not None:
+        costs = {name: model.routed_to(device) for name, model in costs.items()}
     figures = count_resources(forward, epsilon=epsilon, delta=delta, costs=costs, beside=beside)
     bound = figures["layer_bound"] if oracles else None
     return Resources(figures | {"layer_bound": bound, "device": device})

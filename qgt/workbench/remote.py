@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 
 from qgt.errors import LimitError
-from qgt.execution.backend import make_backend
+from qgt.execution import budget
+from qgt.execution.backend import Backend, make_backend
 from qgt.execution.bill import Bill, Charge
-from qgt.execution.budget import refusal, shots_left
 from qgt.model import Transformer
 from qgt.task import Task
 from qgt.workbench.building import build_model
@@ -21,15 +21,29 @@ class _OverBudgetError(Exception):
     pass
 
 
-class _CappedBill(Bill):
-    def __init__(self, shots: int) -> None:
+class _PricedBill(Bill):
+    """Adds up what would go to a remote device: the batches with shots."""
+
+    def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self._cap = shots
+        self._backend, self._prices = backend, budget.price_list(backend)
+        self._dollars: float | None = 0.0
+
+    @property
+    def amount(self) -> budget.Amount:
+        return budget.Amount(self.shots, self._dollars)
 
     def record(self, charge: Charge) -> None:
+        if not charge.shots:
+            return
         super().record(charge)
-        if self.shots > self._cap and self.circuits > _ENOUGH_CIRCUITS:
+        price = budget.priced(self._prices, [charge]).dollars
+        self._dollars = None if price is None or self._dollars is None else self._dollars + price
+        if self.circuits > _ENOUGH_CIRCUITS and not self.is_covered():
             raise _OverBudgetError
+
+    def is_covered(self) -> bool:
+        return budget.covers(self._backend, self.amount, whole_command=True)
 
 
 def estimate_remote_cost(
@@ -44,24 +58,24 @@ def estimate_remote_cost(
     _, backend = make_backend({"name": settings.name, **settings.options})
     if (device := backend.capabilities.remote) is None:
         return
-    left, amount = shots_left(backend), "about"
+    extent = "about"
     with torch.random.fork_rng(devices=[]):
         copy = build_model(on_native(task.config), task.vocabulary).train(model.training)
         copy.load_state_dict(model.state_dict())
         try:
-            with _CappedBill(left) as bill:
+            with _PricedBill(backend) as bill:
                 work(copy)
         except _OverBudgetError:
-            amount = "more than"
+            extent = "more than"
         except LimitError as error:  # The budget is still enforced, batch by batch.
             monitor.note(f"The bill for {device!r} cannot be found by simulation. {error}")
             return
     if not bill.shots:
         return
     text = (
-        f"This job takes {amount} {bill.circuits:,} circuits on up to {bill.qubits} qubits, with "
-        f"{bill.two_qubit_gates:,} two-qubit gates before routing and {bill.shots:,} shots in all."
+        f"This job takes {extent} {bill.circuits:,} circuits on up to {bill.qubits} qubits, with "
+        f"{bill.two_qubit_gates:,} two-qubit gates before routing and {bill.amount}."
     )
-    if bill.shots > left:
-        raise refusal(backend, text)
-    monitor.note(f"Remote device {device!r}. {text} The budget allows {left:,} shots.")
+    if not bill.is_covered():
+        raise budget.refusal(backend, text)
+    monitor.note(f"Remote device {device!r}. {text} {budget.allowance(backend)}.")

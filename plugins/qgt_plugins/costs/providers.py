@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
@@ -83,6 +83,10 @@ class Ibm(CostModel):
         each = self.repetition_delay + max(self.least_circuit_seconds, self._length(charge.circuit))
         seconds = jobs * self.job_seconds + charge.circuits * charge.shots * each
         return {"seconds": seconds, "dollars": seconds / 60 * self.dollars_per_minute, "jobs": jobs}
+
+    def routed_to(self, device: str) -> Self:
+        wanted = self.device is None and device.startswith("Fake")
+        return attrs.evolve(self, device=device) if wanted else self
 
     def _length(self, circuit: Circuit) -> float:
         if self.device is None:

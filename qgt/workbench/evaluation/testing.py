@@ -6,12 +6,12 @@ import attrs
 import torch
 
 from qgt.dataset import Examples, Splits
-from qgt.execution import Bill
+from qgt.execution import Bill, Journal
 from qgt.model import Transformer, emulated
 from qgt.task import Scored, Task
 from qgt.workbench.evaluation.robustness import robustness
 from qgt.workbench.evaluation.scoring import score
-from qgt.workbench.monitor import Monitor
+from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.remote import estimate_remote_cost
 from qgt.workbench.shots import shared_runner
 
@@ -73,15 +73,20 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """Return `summarize` of a new test and, under shots or noise, its spread and fidelities."""
 
-    def all_repeats(copy: Transformer) -> list[Scored]:
-        return [score(task, copy, examples) for _ in range(repeats or 1)]
+    def test(model: Transformer, monitor: Monitor, repeats: int | None) -> dict[str, Any]:
+        def again(repeat: int) -> dict[str, float]:
+            return task.metrics(seeded_score(task, model, examples, monitor, repeat))
 
-    def again(repeat: int) -> dict[str, float]:
-        return task.metrics(seeded_score(task, model, examples, monitor, repeat))
+        with Bill() as bill:
+            scored = seeded_score(task, model, examples, monitor)
+        result = summarize(task, model, scored, examples, splits, bill)
+        with torch.random.fork_rng(devices=[]):
+            return result | robustness(task, model, examples, result, again, repeats, monitor)
 
-    estimate_remote_cost(task, model, all_repeats, monitor)
-    with Bill() as bill:
-        scored = seeded_score(task, model, examples, monitor)
-    result = summarize(task, model, scored, examples, splits, bill)
-    with torch.random.fork_rng(devices=[]):
-        return result | robustness(task, model, examples, result, again, repeats, monitor)
+    def as_on_device(copy: Transformer) -> object:
+        """A remote device is asked for no more than one test, unless `repeats` is given."""
+        return test(copy, SILENT, repeats) if repeats else score(task, copy, examples)
+
+    estimate_remote_cost(task, model, as_on_device, monitor)
+    with Journal(note=monitor.note):
+        return test(model, monitor, repeats)
