@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from qgt.workbench.commands import flags, terminal
+from qgt.workbench.display.text import truncation_note
 
 
 def generate(
@@ -42,6 +43,8 @@ def generate(
         terminal.show_json(result)
     else:
         terminal.show(result["text"])
+        if truncated := truncation_note(result["bill"]):
+            terminal.say(truncated)
         if result["emulated"]:
             terminal.say(f"Emulated in closed form: {', '.join(result['emulated'])}.")
     for note in result.get("notes", ()):

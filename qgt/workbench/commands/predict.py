@@ -7,6 +7,7 @@ import typer
 
 from qgt.errors import ConfigError
 from qgt.workbench.commands import flags, terminal
+from qgt.workbench.display.text import truncation_note
 
 
 def predict(
@@ -39,5 +40,7 @@ def predict(
     names = [answer["input"] for answer in result["predictions"]]
     rows = zip(names, *answers.columns.values(), strict=True)
     terminal.show_table(["Input", *answers.columns], rows, numbers=False)
+    if truncated := truncation_note(result["bill"]):
+        terminal.show(truncated)
     if result["emulated"]:
         terminal.show(f"Emulated in closed form: {', '.join(result['emulated'])}.")

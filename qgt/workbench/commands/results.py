@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qgt.workbench.commands.terminal import show, show_table
-from qgt.workbench.display.text import metric_text, metric_title, named_scores
+from qgt.workbench.display.text import metric_text, metric_title, named_scores, truncation_note
 
 _MOST_CLASSES = 10
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
@@ -53,9 +53,12 @@ def show_result(result: Mapping[str, Any]) -> None:
             numbers=True,
         )
         drawn = any(noise["trajectories"] for noise in bill["noise"])
-        mode = "with shots" if bill["shots"] else "as random trajectories" if drawn else "exactly"
+        plain = "approximately" if (truncated := truncation_note(bill)) else "exactly"
+        mode = "with shots" if bill["shots"] else "as random trajectories" if drawn else plain
         gradients = f"; gradients: {', '.join(bill['gradients'])}" if bill["gradients"] else ""
         show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
+        if truncated:
+            show(truncated)
         for device in bill.get("devices", ()):
             show(f"Device: {device}.")
         chances = [(costs["success_probability"], name) for name, costs in bill["stages"].items()]

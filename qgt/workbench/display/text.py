@@ -26,6 +26,16 @@ def metric_title(name: str) -> str:
     return _METRIC_TITLES.get(name) or name.replace("_", " ").capitalize()
 
 
+def truncation_note(bill: Mapping[str, Any]) -> str:
+    """Return the sentence that a result owes if its states were truncated, and else nothing."""
+    if not (cut := bill.get("truncation")):
+        return ""
+    return (
+        f"States were truncated to bond dimension {cut['bond']}; the largest discarded weight was "
+        f"{cut['discarded_weight']:.3g}."
+    )
+
+
 def named_scores(result: Mapping[str, Any], own: str) -> dict[str, Mapping[str, float]]:
     """Return the test figures of a result's model, called `own`, its floors and its Bayes limit."""
     floors = {result["floor_name"]: result["floor"], **result["baselines"]}

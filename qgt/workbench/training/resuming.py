@@ -106,13 +106,17 @@ class RunRecord:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the record as plain data."""
+        stages = {
+            name: attrs.asdict(account, filter=lambda field, value: value != field.default)
+            for name, account in self.bill.stages.items()
+        }
         sets = {k: sorted(v) for k, v in vars(self.bill).items() if isinstance(v, set)}
         return {
             "config": without_budget(self.config.as_dict()),
             "plugins": plugins(self.config),
             "environment": _environment(),
             "data": self.data,
-            "bill": {"stages": {k: attrs.asdict(v) for k, v in self.bill.stages.items()}, **sets},
+            "bill": {"stages": stages, **sets},
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "changes": self.changes,
