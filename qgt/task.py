@@ -88,6 +88,7 @@ class Answers:
         columns: The table that `qgt predict` shows: under each heading, a text for each input.
         probabilities: What `Run.predict_proba` returns, if the task has probabilities.
         notes: What the user should know about the inputs, a sentence each.
+        plots: Draws the answers, by name. `qgt predict` saves the first figure.
     """
 
     values: NDArray[Any]
@@ -95,6 +96,7 @@ class Answers:
     columns: Mapping[str, Sequence[str]]
     probabilities: NDArray[Any] | None = None
     notes: Sequence[str] = ()
+    plots: "Callable[[], dict[str, Figure]]" = dict
 
 
 class Task(abc.ABC):
@@ -122,6 +124,11 @@ class Task(abc.ABC):
 
     def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
         self.config, self.vocabulary = config, vocabulary
+
+    @classmethod
+    def variant(cls, config: Config) -> "type[Task]":
+        """Return the class that serves a config, if a key of `data` calls for another one."""
+        return cls
 
     @classmethod
     @abc.abstractmethod
@@ -182,6 +189,10 @@ class Task(abc.ABC):
         weights = scored.weights.to(scored.losses)
         return scored.losses @ weights / weights.sum()
 
+    def validation_loss(self, scored: Scored) -> float:
+        """Return the number by which the best weights are chosen. By default it is the loss."""
+        return scored.loss
+
     def metrics(self, scored: Scored) -> dict[str, float]:
         """Return the figures of a split by name, "loss" first."""
         figure = scored.mean(scored.scores) ** (0.5 if self.metric.root else 1)
@@ -210,7 +221,7 @@ class Task(abc.ABC):
     def generate(
         self, model: Transformer, progress: Callable[[str, int, int], None], **options: Any
     ) -> dict[str, Any]:
-        """Return JSON data with the generated "text", and any "notes" on it.
+        """Return JSON data with the generated "text", any "samples", and any "notes" on them.
 
         Args:
             model: The trained model.

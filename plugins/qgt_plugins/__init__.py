@@ -62,6 +62,7 @@ _BUILT_IN = {
     },
     "task": {
         "classify": "tasks.classify:Classify",
+        "forecast": "tasks.forecast:Forecast",
         "language": "tasks.language:Language",
         "regress": "tasks.regress:Regress",
     },

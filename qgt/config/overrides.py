@@ -5,6 +5,9 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import attrs
+
+from qgt.config.sections import DataConfig, TrainConfig
 from qgt.config.tables import Table, expand, merge
 from qgt.errors import ConfigError
 
@@ -15,10 +18,8 @@ _CLEARABLE = {
     "backend.device",
     *(f"noise.{key}" for key in ("trajectories", "t1", "t2", "durations")),
     *(f"model.{key}" for key in ("context", "query", "key", "value", "output", "placement")),
-    *(f"data.{key}" for key in ("task", "text", "label", "header", "tokenizer", "lowercase")),
-    *(f"data.{key}" for key in ("vocabulary", "stride", "valid", "test")),
-    "train.steps",
-    "train.quantum_lr",
+    *(f"data.{key.name}" for key in attrs.fields(DataConfig) if key.default is None),
+    *(f"train.{key.name}" for key in attrs.fields(TrainConfig) if key.default is None),
 }
 
 

@@ -139,6 +139,12 @@ class DataConfig:
     lowercase: bool | None = None
     vocabulary: int | None = attrs.field(default=None, validator=within(3))
     stride: int | None = attrs.field(default=None, validator=within(1))
+    window: int | None = attrs.field(default=None, validator=within(1, 10**6))
+    horizon: int | None = attrs.field(default=None, validator=within(1, 10**6))
+    season: int | None = attrs.field(default=None, validator=within(1))
+    relative: bool | None = None
+    folds: int | None = attrs.field(default=None, validator=within(2))
+    fold: int | None = attrs.field(default=None, validator=within(0))
     valid: float | str | None = attrs.field(default=None)
     test: float | str | None = attrs.field(default=None)
     options: Table = attrs.Factory(dict)
@@ -161,6 +167,8 @@ class DataConfig:
     def __attrs_post_init__(self) -> None:
         if sum(s for s in (self.valid, self.test) if isinstance(s, float)) >= 1:
             raise ConfigError("data.valid and data.test must add up to less than 1.")
+        if self.fold is not None and self.fold >= (self.folds or 0):
+            raise ConfigError(f"fold counts from 0, so data.folds must be above {self.fold}.")
 
 
 @attrs.frozen(kw_only=True)
@@ -173,6 +181,13 @@ class TrainConfig:
     lr: float = attrs.field(default=1e-3, validator=within(0))
     quantum_lr: float | None = attrs.field(default=None, validator=within(0))
     weight_decay: float = attrs.field(default=1e-4, validator=within(0))
+    optimizer: Literal["adam", "adamw"] = "adam"
+    warmup_steps: int = attrs.field(default=0, validator=within(0))
+    decay: Literal["none", "linear", "cosine"] = "none"
+    decay_steps: int | None = attrs.field(default=None, validator=within(1))
+    clip: float | None = attrs.field(default=None, validator=within(0, exclusive=True))
+    class_weights: Literal["balanced"] | Table | None = None
+    layerwise_steps: int | None = attrs.field(default=None, validator=within(1))
     patience: int = attrs.field(default=10, validator=within(1))
     bayes_gap: float = attrs.field(default=0.05, validator=within(0))
     seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))

@@ -64,7 +64,7 @@ def make_task(config: Config, vocabulary: Vocabulary) -> Task:
     """Return the config's task for a fitted vocabulary, which decides it if the config does not."""
     name = config.data.task or _DEFAULT_TASKS[_fitted_target(vocabulary)]
     config = _with_task(config if config.model.context else settle(config), name)
-    return task_class(name)(config, vocabulary)
+    return task_class(name).variant(config)(config, vocabulary)
 
 
 def settle(config: Config) -> Config:
@@ -167,6 +167,8 @@ def _parts(data: DataConfig, vocabulary: Vocabulary | None) -> dict[str, Rows]:
 def _named_splits(config: Config) -> Splits:
     data, context = config.data, config.model.context
     assert context is not None
+    if data.folds:
+        raise ConfigError(f"The data set {data.source!r} brings its own splits. Unset data.folds.")
     splits = _dataset(data).load(data, context, config.train.seed)
     target = _fitted_target(splits.vocabulary)
     if data.task and task_class(data.task).target.replace("series", "numbers") != target:
@@ -179,7 +181,7 @@ def _named_splits(config: Config) -> Splits:
 def _settled_by(config: Config, rows: Rows) -> tuple[type[Task], Config]:
     """Return the task, which the rows decide if the config does not, and the config it settles."""
     name = config.data.task or _DEFAULT_TASKS["none" if config.data.lines else rows.target]
-    task = task_class(name)
+    task = task_class(name).variant(config)
     return task, task.settle(_with_task(config, name), rows)
 
 

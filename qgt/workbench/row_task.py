@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 from torch import Tensor
 
 from qgt.config import Config
@@ -14,7 +15,8 @@ from qgt.reader import Rows
 from qgt.task import Task
 from qgt.workbench.reading.encoding import encode, fit_vocabulary, fitting_context, token_defaults
 from qgt.workbench.reading.leaks import leak_notes
-from qgt.workbench.reading.splitting import shares_to_cut, stratified
+from qgt.workbench.reading.patches import as_patches
+from qgt.workbench.reading.splitting import hold_out_fold, shares_to_cut, stratified
 
 _TITLES = {"train": "Training", "valid": "Validation", "test": "Test"}
 
@@ -36,7 +38,8 @@ class RowTask(Task):
         """Return the config with its shares, its tokenizer and its context written out."""
         data = token_defaults(config.data, rows)
         data = attrs.evolve(data, valid=data.valid or cls.share, test=data.test or cls.share)
-        context = config.model.context or fitting_context(rows, data)
+        patches = data.patch and as_patches(rows.take(np.arange(1)), data.patch).inputs.shape[1]
+        context = config.model.context or patches or fitting_context(rows, data)
         return attrs.evolve(config, data=data, model=attrs.evolve(config.model, context=context))
 
     @classmethod
@@ -46,6 +49,9 @@ class RowTask(Task):
         """Cut the missing splits from "train", fit the vocabulary, and encode each split."""
         notes = [note for rows in parts.values() for note in rows.notes]
         notes += cls.review(parts["train"], config)
+        if config.data.folds:
+            parts = hold_out_fold(parts, config)
+            notes += parts["test"].notes
         parts = {**parts, **cls.cut(parts["train"], shares_to_cut(parts, config.data), config)}
         if empty := [name for name, rows in parts.items() if not len(rows)]:
             raise DataError(
@@ -82,7 +88,7 @@ class RowTask(Task):
     @classmethod
     def fit(cls, rows: Rows, config: Config) -> Vocabulary:
         """Return the tokens, code book or scaling of the training rows. Add to it in a subclass."""
-        return fit_vocabulary(rows, config.data, config.train.seed)
+        return fit_vocabulary(as_patches(rows, config.data.patch), config.data, config.train.seed)
 
     @property
     def context(self) -> int:
@@ -101,7 +107,7 @@ class RowTask(Task):
 
     def encode(self, rows: Rows) -> tuple[Tensor, list[str]]:
         """Return token ids, (rows, tokens), or features, (rows, tokens, features), and notes."""
-        return encode(rows, self.vocabulary, self.context)
+        return encode(as_patches(rows, self.config.data.patch), self.vocabulary, self.context)
 
     def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
         """Return one example for each row, and notes on the inputs."""

@@ -35,6 +35,7 @@ from qgt.workbench.display.figures import Picture
 from qgt.workbench.display.images import render
 from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
+from qgt.workbench.display.samples import Samples
 from qgt.workbench.display.scores import Evaluation, loss_plot, score_table
 from qgt.workbench.display.tables import Table
 from qgt.workbench.evaluation import prediction
@@ -132,10 +133,14 @@ class Run(Result):
     def generate(self, prompt: str = "", *, monitor: Monitor = SILENT, **options: Any) -> Any:
         """Return the prompt with the text that the model writes after it.
 
+        With `samples=N`, return a list of N such texts. It shows its uniqueness, novelty and
+        validity in a notebook, and has them in `as_dict()`.
+
         Args:
             prompt: The text to continue.
             monitor: Receives progress and notes.
-            **options: The flags of `qgt generate`, such as `length`, `temperature` and `seed`.
+            **options: The flags of `qgt generate`, such as `length`, `temperature` and `seed`,
+                and `properties` as a table such as `{"LogP": 2}`.
 
         Raises:
             ConfigError: If the task does not generate, or does not know an option.
@@ -143,7 +148,7 @@ class Run(Result):
         result = prediction.generate(self.task, self.model, monitor, prompt=prompt, **options)
         for note in result.get("notes", ()):
             monitor.note(note)
-        return result["text"]
+        return Samples(result) if "samples" in result else result["text"]
 
     def evaluate(
         self,
@@ -195,8 +200,15 @@ class Run(Result):
             monitor.note(note)
         return examples, splits
 
-    def plots(self) -> dict[str, Figure]:
-        """Return the loss by step and the task's own plots, by name."""
+    def plots(self, inputs: Any = None) -> dict[str, Figure]:
+        """Return the loss by step and the task's own plots, by name.
+
+        Args:
+            inputs: Raw inputs, as for `predict`. With them, return the task's plots of its answers
+                instead, such as the "forecast" that continues a series.
+        """
+        if inputs is not None:
+            return prediction.predict(self.task, self.model, inputs)[0].plots()
         title, bayes = f"{self.config.preset} on {Path(self.source).name}", self.result["bayes"]
         loss = loss_plot(self.history, title, self.task.loss_name, bayes and bayes["loss"])
         return {"loss": loss, **self.task.plots(self.result)}

@@ -9,7 +9,8 @@ from qgt.dataset import IGNORED, Examples, Splits, Vocabulary
 from qgt.workbench import make_task
 from qgt.workbench.evaluation import metrics
 from qgt.workbench.evaluation.scoring import score
-from qgt_plugins.tasks.generation import Sampling, bleu, copying
+from qgt_plugins.tasks.generation import bleu, copying
+from qgt_plugins.tasks.sampling import Sampling
 
 LETTERS = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz\n"), "char")
 
@@ -20,13 +21,13 @@ def stream(text):
 
 
 class Successor(torch.nn.Module):
-    context = 4
+    context, padding_id = 4, None
 
     def __init__(self, step):
         super().__init__()
         self.logits = torch.nn.Parameter(50 * torch.eye(27).roll(step, 1))
 
-    def forward(self, ids):
+    def forward(self, ids, cache):
         return self.logits[ids]
 
 

@@ -10,8 +10,9 @@ from qgt.model import quantum_parameters
 from qgt.workbench.building import build_model
 from qgt.workbench.data import load_splits, make_task
 from qgt.workbench.evaluation.scoring import DivergenceError, score
-from qgt.workbench.training.loop import fit, make_optimizer
-from qgt_plugins.tasks.generation import Sampling
+from qgt.workbench.training.loop import fit
+from qgt.workbench.training.optimizer import make_optimizer
+from qgt_plugins.tasks.sampling import Sampling
 
 TASK = make_task(read_config(), Vocabulary(tuple(map(str, range(32)))))
 

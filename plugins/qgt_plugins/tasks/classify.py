@@ -1,6 +1,8 @@
 """The task `classify`: one class for each row."""
 
 import contextlib
+import functools
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +16,7 @@ from torch import Tensor, nn
 
 from qgt.config import Config
 from qgt.dataset import IGNORED, Examples, Splits, Vocabulary
-from qgt.errors import DataError, listing
+from qgt.errors import ConfigError, DataError, listing, suggest
 from qgt.reader import Rows, fold
 from qgt.task import Answers, Metric, Predictor, Scored
 from qgt.workbench import RowTask, confusion, macro_f1
@@ -88,8 +90,32 @@ class Classify(RowTask):
         return torch.tensor([places[label] for label in labels])
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Return the mean cross-entropy."""
-        return nn.functional.cross_entropy(outputs, targets)
+        """Return the mean cross-entropy, weighted by `train.class_weights`."""
+        weights = None if self._weights is None else self._weights.to(outputs)
+        return nn.functional.cross_entropy(outputs, targets, weights)
+
+    def validation_loss(self, scored: Scored) -> float:
+        """Weigh the classes as in training, so that the weights that are kept serve them too."""
+        if self._weights is None:
+            return scored.loss
+        return attrs.evolve(scored, weights=self._weights[scored.targets]).loss
+
+    @functools.cached_property
+    def _weights(self) -> Tensor | None:
+        wanted, names = self.config.train.class_weights, self.vocabulary.classes
+        if wanted is None:
+            return None
+        if isinstance(wanted, str):
+            return 1 / torch.tensor(self.vocabulary.counts, dtype=torch.float64).clamp(min=1)
+        weights = dict.fromkeys(map(fold, names), 1.0)
+        for name, weight in wanted.items():
+            if fold(name) not in weights:
+                hint = suggest(name, names, "Classes")
+                raise ConfigError(f"train.class_weights names no class with {name!r}. {hint}")
+            if type(weight) not in (int, float) or not 0 < weight < math.inf:
+                raise ConfigError(f"Give {name!r} a class weight above 0, not {weight!r}.")
+            weights[fold(name)] = weight
+        return torch.tensor([*weights.values()], dtype=torch.float64)
 
     def score(self, outputs: Tensor, targets: Tensor) -> Scored:
         """Score 1 for each right answer, and keep the probabilities."""

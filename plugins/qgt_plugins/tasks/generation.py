@@ -1,7 +1,6 @@
-"""Sampling text from a trained language model, and judging it."""
+"""Continuing running text with a trained language model, and judging what it writes."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -12,42 +11,13 @@ from qgt.config import Config
 from qgt.dataset import IGNORED, Examples, Vocabulary
 from qgt.errors import ConfigError, DataError
 from qgt.model import Transformer
-from qgt.options import within
 from qgt.workbench import load_splits
-
-Progress = Callable[[str, int, int], None]
+from qgt_plugins.tasks.samples import judge
+from qgt_plugins.tasks.sampling import Progress, Request, Sampling, extend, without
 
 _REFERENCE_TOKENS = 24
 _PASSAGES = 200
-_COPIED_RUN = {"char": 20, "word": 5, "bpe": 8}
-
-
-@attrs.frozen
-class Sampling:
-    """How many tokens to draw and how. Temperature 0 takes the likeliest token each time."""
-
-    length: int = attrs.field(default=200, validator=within(1))
-    temperature: float = attrs.field(default=1.0, validator=within(0))
-    top_k: int | None = attrs.field(default=None, validator=within(1))
-    seed: int = attrs.field(default=42, validator=within(0, 2**32 - 1))
-
-    def probabilities(self, logits: Tensor) -> Tensor:
-        """Return the distributions to draw from, given logits of shape (..., vocabulary)."""
-        size = logits.shape[-1]
-        values, places = logits.double().topk(
-            min(self.top_k or size, size) if self.temperature else 1
-        )
-        weights = ((values - values[..., :1]) / (self.temperature or 1)).softmax(-1)
-        return weights.new_zeros(logits.shape).scatter(-1, places, weights)
-
-
-@attrs.frozen
-class Request(Sampling):
-    """What to generate: a prompt to continue, and whether to judge the result."""
-
-    prompt: str = ""
-    copied: bool = False
-    bleu: bool = False
+_COPIED_RUN = {"char": 20, "word": 5, "bpe": 8, "smiles": 12}
 
 
 def write(
@@ -56,8 +26,13 @@ def write(
     """Return the prompt with its continuation as "text", and "copied" and "bleu" if asked.
 
     No token is "<unk>" or "<pad>". An empty prompt starts as after a line break, or else after
-    the vocabulary's first token.
+    the vocabulary's first token. Of several `samples`, "copied" judges the first.
     """
+    if request.properties:
+        raise ConfigError(
+            "This run writes running text, which has no properties. Train with data.lines=true, "
+            "and with data.label set to their columns."
+        )
     train = load_splits(config, vocabulary).train if request.copied or request.bleu else None
     if train is not None:
         _require_text(train, config.data.source)
@@ -66,8 +41,13 @@ def write(
     if count := sum(index == vocabulary.unknown_id for index in start):
         notes.append(f"The model reads {count} of the prompt's {len(start)} tokens as <unk>.")
     prompts = torch.tensor([start or [vocabulary.ids.get("\n", 0)]])
-    ids = _extend(model, vocabulary, prompts, request, progress)[0].tolist()
-    result: dict[str, Any] = {"text": _join(vocabulary, request.prompt, ids)}
+    prompts = prompts.expand(request.samples or 1, -1)
+    drawn = extend(model, prompts, request, progress, banned=_unwritten(vocabulary)).tolist()
+    ids, texts = drawn[0], [continued(vocabulary, request.prompt, row) for row in drawn]
+    result: dict[str, Any] = {"text": "\n\n".join(texts)}
+    if request.samples:
+        result |= {"samples": texts, **judge(texts, None, smiles=False)}
+        notes += result["notes"]
     if train is not None and request.copied:
         found = result["copied"] = copying(ids, train, vocabulary)
         notes.append(
@@ -86,7 +66,7 @@ def write(
     return result | {"notes": notes}
 
 
-def _join(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
+def continued(vocabulary: Vocabulary, prompt: str, ids: list[int]) -> str:
     """Return a prompt with the text of the ids that continue it."""
     last = vocabulary.encode(prompt)[-1:].tolist() if prompt[-1:].strip() else []
     return prompt + vocabulary.decode(last + ids).removeprefix(vocabulary.decode(last))
@@ -124,8 +104,9 @@ def bleu(
     rows = usable[:: math.ceil(len(usable) / _PASSAGES)]
     truth = passages.targets[rows, cut - 1 : cut - 1 + _REFERENCE_TOKENS]
     sampling = attrs.evolve(sampling, length=truth.shape[1])
-    written = _extend(model, vocabulary, passages.inputs[rows, :cut], sampling, progress)
-    chances = _allowed(torch.tensor(vocabulary.counts).double().log(), vocabulary).softmax(0)
+    banned = _unwritten(vocabulary)
+    written = extend(model, passages.inputs[rows, :cut], sampling, progress, banned=banned)
+    chances = without(torch.tensor(vocabulary.counts).double().log(), banned).softmax(0)
     source = torch.Generator().manual_seed(sampling.seed)
     guessed = chances.multinomial(truth.numel(), True, generator=source).reshape(truth.shape)
 
@@ -169,23 +150,8 @@ def copying(ids: list[int], train: Examples, vocabulary: Vocabulary) -> dict[str
     }
 
 
-def _extend(
-    model: Transformer, vocabulary: Vocabulary, ids: Tensor, sampling: Sampling, progress: Progress
-) -> Tensor:
-    device = next(model.parameters()).device
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(sampling.seed)
-        for done in range(1, sampling.length + 1):
-            logits = model(ids[:, -model.context :].to(device))[:, -1].cpu()
-            chances = sampling.probabilities(_allowed(logits, vocabulary))
-            ids = torch.cat([ids, chances.multinomial(1)], 1)
-            progress("Generating", done, sampling.length)
-    return ids[:, -sampling.length :]
-
-
-def _allowed(logits: Tensor, vocabulary: Vocabulary) -> Tensor:
-    banned = [i for i in (vocabulary.unknown_id, vocabulary.padding_id) if i is not None]
-    return logits.index_fill(-1, torch.tensor(banned, dtype=torch.int64), -math.inf)
+def _unwritten(vocabulary: Vocabulary) -> tuple[int | None, ...]:
+    return vocabulary.unknown_id, vocabulary.padding_id
 
 
 def _letters(ids: list[int]) -> str:

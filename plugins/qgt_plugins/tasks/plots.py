@@ -22,7 +22,7 @@ def class_plot(classes: Sequence[Mapping[str, Any]], confusion: Sequence[Sequenc
         for kind in classes
     ]
     curves.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
-    _tidy(curves)
+    tidy(curves)
     matrix.imshow(confusion, cmap="Blues", vmin=0)
     matrix.set(xlabel="predicted", ylabel="true")
     if len(classes) <= _MOST_NAMED:
@@ -60,10 +60,11 @@ def parity_plot(targets: Sequence[Mapping[str, Any]]) -> Figure:
         fit = f"RMSE {target['rmse']:.3g}" + (f", R² {target['r2']:.3f}" if "r2" in target else "")
         title = f"{textwrap.fill(target['name'], 44, max_lines=2)}\n{fit}"
         axes.set_title(title, size=10, parse_math=False, usetex=False)
-        _tidy(axes)
+        tidy(axes)
     return figure
 
 
-def _tidy(axes: Axes) -> None:
+def tidy(axes: Axes) -> None:
+    """Drop the top and right frame, and add a faint grid."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from qgt.config import Config
 from qgt.dataset import Scaling, Splits, Vocabulary
-from qgt.errors import DataError, listing
+from qgt.errors import ConfigError, DataError, listing
 from qgt.reader import Rows
 from qgt.task import Answers, Metric, Predictor, Scored
 from qgt.workbench import RowTask
@@ -38,6 +38,10 @@ class Regress(RowTask):
     @classmethod
     def review(cls, rows: Rows, config: Config) -> list[str]:
         """Describe the targets, and refuse one that never changes."""
+        if config.data.window or config.data.horizon:
+            raise ConfigError(
+                "data.window and data.horizon are for series. Set data.task=forecast too."
+            )
         values = _numbers(rows)
         named = list(zip(_names(rows.target_names, values.shape[1]), values.T, strict=True))
         if constant := [repr(name) for name, column in named if not np.ptp(column)]:

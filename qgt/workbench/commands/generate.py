@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from qgt.errors import ConfigError
 from qgt.workbench.commands import flags, terminal
 from qgt.workbench.display.text import truncation_note
 
@@ -19,6 +20,16 @@ def generate(
         int | None, typer.Option(metavar="K", help="Draw from the K likeliest tokens only.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="One seed gives one text.")] = 42,
+    samples: Annotated[
+        int | None, typer.Option(metavar="N", help="Write N texts, and say how many are new.")
+    ] = None,
+    properties: Annotated[
+        list[str] | None,
+        typer.Option("--property", metavar="NAME=NUMBER", help="Ask for a trained property."),
+    ] = None,
+    cache: Annotated[
+        bool, typer.Option(help="Keep earlier tokens' keys and values, which saves circuits.")
+    ] = True,
     copied: Annotated[
         bool, typer.Option("--copied", help="Say how much is copied from the training text.")
     ] = False,
@@ -38,6 +49,9 @@ def generate(
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
         options: dict[str, Any] = {"prompt": prompt, "length": length, "seed": seed}
         options |= {"temperature": temperature, "top_k": top_k, "copied": copied, "bleu": bleu}
+        added = {"samples": samples, "properties": dict(map(_property, properties or ()))}
+        options |= {key: value for key, value in added.items() if value not in (None, {})}
+        options |= {} if cache else {"cache": False}
         result = prediction.generate(opened.task, opened.model, monitor, **options)
     if as_json:
         terminal.show_json(result)
@@ -49,3 +63,11 @@ def generate(
             terminal.say(f"Emulated in closed form: {', '.join(result['emulated'])}.")
     for note in result.get("notes", ()):
         terminal.say(note)
+
+
+def _property(setting: str) -> tuple[str, float]:
+    name, _, number = setting.rpartition("=")
+    try:
+        return name.strip(), float(number)
+    except ValueError:
+        raise ConfigError(f"Write --property like LogP=2.5, not {setting!r}.") from None

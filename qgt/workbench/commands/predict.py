@@ -1,12 +1,15 @@
 """`qgt predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qgt.errors import ConfigError
+from qgt.errors import ConfigError, RunError
 from qgt.workbench.commands import flags, terminal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 from qgt.workbench.display.text import truncation_note
 
 
@@ -19,12 +22,16 @@ def predict(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Answer each row of this file or folder.")
     ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where a forecast's PNG goes; by default into the run."),
+    ] = None,
     backend: flags.Backend = None,
     shots: flags.Shots = None,
     settings: flags.Settings = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Give each input's class, its numbers or its next token."""
+    """Give each input's class, its numbers or its next token, or continue a series."""
     if bool(inputs) == (data is not None):
         raise ConfigError("Give either inputs after the run, or --data with a file of them.")
     with terminal.progress_bar() as monitor:
@@ -34,6 +41,9 @@ def predict(
         opened = runs.open_run(run, flags.overrides(settings, backend, shots))
         given = data.expanduser() if data else inputs
         answers, result = prediction.predict(opened.task, opened.model, given, monitor)
+    if saved := _save_plot(answers.plots(), plot, Path(run)):
+        result["plot"] = str(saved)
+        terminal.say(f"Plot: {saved}")
     if as_json:
         terminal.show_json(result)
         return
@@ -44,3 +54,22 @@ def predict(
         terminal.show(truncated)
     if result["emulated"]:
         terminal.show(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+
+
+def _save_plot(plots: "dict[str, Figure]", path: Path | None, run: Path) -> Path | None:
+    """Save the first plot. The answers may have been paid for, so a failure is only reported."""
+    from qgt.workbench import folders
+    from qgt.workbench.display.images import render
+
+    if not plots:
+        if path:
+            terminal.say("This run's task does not plot its answers, so --plot is ignored.")
+        return None
+    name, figure = next(iter(plots.items()))
+    path = (path or run / f"{name}.png").expanduser()
+    try:
+        folders.write(path.parent, {path.name: render(figure)})
+    except RunError as error:
+        terminal.say(f"{error} The plot was not saved; --plot names another file.")
+        return None
+    return path

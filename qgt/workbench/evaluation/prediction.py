@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.execution import Bill
+from qgt.execution import Bill, Journal
 from qgt.model import Transformer, emulated
 from qgt.reader import Rows
 from qgt.task import Answers, Task
@@ -33,7 +33,10 @@ def predict(
     )
     for note in answers.notes:
         monitor.note(note)
-    predictions = [_origin(rows, at) | dict(record) for at, record in enumerate(answers.records)]
+    predictions = [
+        dict(record) if "input" in record else _origin(rows, at) | dict(record)
+        for at, record in enumerate(answers.records)
+    ]
     return answers, {"predictions": predictions, **costs}
 
 
@@ -74,7 +77,7 @@ def _billed(
 ) -> tuple[T, dict[str, Any]]:
     """Do work with the run's seed, if a remote device's budget covers it, and give its bill."""
     estimate_remote_cost(task, model.eval(), lambda copy: work(copy, SILENT), monitor)
-    with Bill() as bill, torch.random.fork_rng(devices=[]):
+    with Journal(note=monitor.note), Bill() as bill, torch.random.fork_rng(devices=[]):
         torch.manual_seed(task.config.train.seed)
         result = work(model, monitor)
     return result, {"bill": bill.as_dict(), "emulated": emulated(model)}

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from qgt.config import DataConfig
+from qgt.config import Config, DataConfig
 from qgt.errors import DataError
 from qgt.reader import Rows, fold
 
@@ -18,6 +19,31 @@ def shares_to_cut(parts: Mapping[str, Rows], config: DataConfig) -> dict[str, fl
     if wanted.keys() - parts.keys() - shares.keys():
         raise DataError("data.valid and data.test must be shares for this data, not paths.")
     return shares
+
+
+def hold_out_fold(parts: Mapping[str, Rows], config: Config) -> dict[str, Rows]:
+    """Return the parts with one of `data.folds` folds of "train" as "test".
+
+    The folds are the same for every seed, and each class is spread evenly over them. Unless
+    `data.fold` chooses one, the seed does, so that consecutive seeds test on every row once.
+    """
+    rows, folds = parts["train"], config.data.folds or 1
+    running = rows.kind == "running text" or (rows.kind == "token ids" and rows.inputs.ndim == 1)
+    if "test" in parts or running:
+        raise DataError(
+            "data.folds needs separate rows, with no test split of their own. Unset it, or for "
+            "lines of text set data.lines=true."
+        )
+    if folds > len(rows):
+        raise DataError(f"{len(rows):,} rows cannot fill {folds:,} folds. Lower data.folds.")
+    order = np.random.default_rng(0).permutation(len(rows))
+    if rows.labels is not None:
+        order = order[np.argsort([fold(rows.labels[place]) for place in order], kind="stable")]
+    chosen = config.train.seed % folds if config.data.fold is None else config.data.fold
+    test = order[chosen::folds]
+    note = f"Testing on fold {chosen} of folds 0 to {folds - 1}."
+    held = attrs.evolve(rows.take(np.sort(test)), notes=(note,))
+    return {**parts, "train": rows.take(np.setdiff1d(order, test)), "test": held}
 
 
 def stratified(

@@ -13,14 +13,15 @@ from torch import Tensor, nn
 
 from qgt.config import TrainConfig
 from qgt.dataset import Splits
+from qgt.errors import ConfigError
 from qgt.execution import Bill
-from qgt.model import quantum_parameters
 from qgt.task import Task
 from qgt.workbench.display.text import metric_text
 from qgt.workbench.evaluation.scoring import DivergenceError, finite, score
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer
 from qgt.workbench.training.gradients import GradientMonitor, Reading, diagnose, warning
+from qgt.workbench.training.optimizer import Descent
 
 _REPLAN_STEPS = 100
 _READINGS_TO_WARN = 5
@@ -56,19 +57,6 @@ class ShotPlan:
     renew: Callable[[], None]
 
 
-def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Adam:
-    """Return Adam with two groups: classical parameters with L2, circuit parameters without."""
-    quantum = quantum_parameters(model)
-    in_circuits = set(map(id, quantum))
-    classical = [p for p in model.parameters() if id(p) not in in_circuits]
-    quantum_lr = config.lr if config.quantum_lr is None else config.quantum_lr
-    groups = [
-        {"params": classical, "lr": config.lr, "weight_decay": config.weight_decay},
-        {"params": quantum, "lr": quantum_lr, "weight_decay": 0.0},
-    ]
-    return torch.optim.Adam(groups, fused=True)
-
-
 def fit(
     task: Task,
     model: nn.Module,
@@ -83,6 +71,8 @@ def fit(
 
     With a `checkpointer`, training goes on from its last checkpoint and hands it new ones.
     """
+    if config.class_weights is not None and not splits.vocabulary.classes:
+        raise ConfigError("train.class_weights needs classes, and this task has none. Unset it.")
     loop = _Loop(task, model, splits, config, monitor, checkpointer, plan)
     if checkpointer and checkpointer.last:
         loop.restore(checkpointer.last)
@@ -90,7 +80,7 @@ def fit(
 
 
 class _Loop:
-    """The state of training. No step depends on the limits, so a resumed run may raise them."""
+    """The state of training. A resumed run may raise the limits: only a decay depends on them."""
 
     def __init__(
         self,
@@ -104,7 +94,6 @@ class _Loop:
     ) -> None:
         self.task, self.model, self.splits, self.config = task, model, splits, config
         self.monitor, self.checkpointer, self.plan = monitor, checkpointer, plan
-        self.optimizer, self.history = make_optimizer(model, config), History()
         self.gradients = GradientMonitor(model, config.gradient_interval)
         self.device = next(model.parameters()).device
         self.best: dict[str, Tensor] = {}
@@ -112,6 +101,8 @@ class _Loop:
         self.per_epoch = math.ceil(len(splits.train) / config.batch_size)
         self.total = min(config.epochs * self.per_epoch, config.steps or 2**63)
         self.order = 0, torch.empty(0)
+        self.descent, self.history = Descent(model, config, self.total), History()
+        self.optimizer = self.descent.optimizer
 
     def run(self) -> History:
         history, checkpointer = self.history, self.checkpointer
@@ -200,7 +191,7 @@ class _Loop:
             if self.gradients.watches(history.steps + 1)
             else self._descent(rows)
         )
-        self.optimizer.step()
+        self.descent.step(history.steps)
         history.steps += 1
         self.losses.append(loss)
         self.monitor.record_metrics(history.steps, {"train.loss": loss})
@@ -267,9 +258,10 @@ class _Loop:
         self._log_losses()
         valid = score(self.task, self.model, self.splits.valid, monitor, "Validating")
         self.model.train()
-        if all(valid.loss < loss for _, loss in history.valid):
+        loss = self.task.validation_loss(valid)
+        if all(loss < earlier for _, earlier in history.valid):
             history.best_step, self.best = history.steps, copy.deepcopy(self.model.state_dict())
-        history.valid.append((history.steps, valid.loss))
+        history.valid.append((history.steps, loss))
         metrics = self.task.metrics(valid)
         monitor.record_metrics(history.steps, {f"valid.{k}": v for k, v in metrics.items()})
         shown = ", ".join(f"{k} {metric_text(k, v)}" for k, v in [*metrics.items()][:2])

@@ -1,0 +1,30 @@
+"""Generated sequences, with the figures that judge them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qgt.workbench.display.page import Block
+from qgt.workbench.display.result import Result
+from qgt.workbench.display.tables import Table
+
+_SHOWN = 20
+
+
+class Samples(Result, list[str]):
+    """A list of generated texts. `as_dict` adds their uniqueness, novelty, validity and bill."""
+
+    def __init__(self, result: Mapping[str, Any]) -> None:
+        super().__init__(result["samples"])
+        self._result = result
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the JSON data of `qgt generate --samples`."""
+        return dict(self._result)
+
+    def _main_table(self) -> Table:
+        return Table("Samples", ["sample"], [[text] for text in self])
+
+    def _blocks(self) -> list[Block]:
+        rows = self._main_table().rows[:_SHOWN]
+        first = Table(f"{len(rows)} of {len(self):,} samples", ["sample"], rows)
+        return [first, *self._result.get("notes", ())]
