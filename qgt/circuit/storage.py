@@ -74,5 +74,6 @@ def _read(parameter: Any) -> Any:
     if not isinstance(parameter, dict):
         return parameter
     if (kind := parameter.pop("kind")) == "expression":
-        return Expression(**parameter | {"arguments": map(_read, parameter["arguments"])})
+        parameter["arguments"] = map(_read, parameter["arguments"])
+        return Expression(**parameter)
     return _SYMBOLS[kind](**parameter)

@@ -82,10 +82,10 @@ class Controls:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        *outer, (_, stages) = _OPEN.get()
-        _OPEN.set(tuple(outer))
+        blocks = _OPEN.get()
+        _OPEN.set(blocks[:-1])
         if error is None:
-            self.check(stages)
+            self.check(blocks[-1][1])
 
     def check(self, stages: Collection[str]) -> None:
         """Refuse a name that matches none of `stages`, since its control would do nothing."""

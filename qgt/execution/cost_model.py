@@ -54,8 +54,8 @@ class CostModel(abc.ABC):
                     "such as {'seconds': 2.0}."
                 )
             for name, value in figures.items():
-                once = value is None or name in self.largest
-                columns.setdefault(name, []).append(value if once else value * times)
+                factor = 1 if name in self.largest else times
+                columns.setdefault(name, []).append(None if value is None else value * factor)
         return {
             name: None if None in column else (max if name in self.largest else sum)(column)
             for name, column in columns.items()

@@ -43,5 +43,6 @@ def warn_of_no_circuits(component: "Component", inputs: tuple[Any, ...], output:
 def _keeps_all(inputs: tuple[Any, ...], output: Tensor) -> bool:
     """Tell whether a hard selector kept every visible key, which needs no search."""
     visible = inputs[-1] if inputs else None
-    hard = output.dtype == torch.bool and isinstance(visible, Tensor)
-    return hard and bool((output == visible).all())
+    if output.dtype != torch.bool or not isinstance(visible, Tensor):
+        return False
+    return bool((output == visible).all())

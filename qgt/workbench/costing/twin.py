@@ -1,5 +1,6 @@
 """A model's classical twin, and what it costs."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,8 +30,7 @@ def classical_twin(config: Config, vocabulary: Vocabulary, model: nn.Module) -> 
     """
     config = attrs.evolve(config, controls=ControlsConfig())
     for _ in range(_MOST_ROUNDS):
-        parts = _components(model)
-        twin = config.model.with_choices(lambda *chosen, parts=parts: _twin(parts, *chosen))  # type: ignore[misc]
+        twin = config.model.with_choices(functools.partial(_twin, _components(model)))
         config = attrs.evolve(config, model=twin)
         model = sized_model(config, vocabulary)
         if not (quantum := [part for part in _components(model) if part.family != "classical"]):
@@ -49,7 +49,7 @@ def twin_cost(
 
     config = classical_twin(config, vocabulary, model)
     twin = sized_model(config, vocabulary)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:  # type: ignore[no-untyped-call]
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
         twin.eval()(inputs)
     used = {part.slot for part in (*_components(model), *_components(twin))}
     places = [*(place for place, slot in PLACES.items() if slot in used), "placement"]
