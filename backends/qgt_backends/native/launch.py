@@ -171,7 +171,7 @@ def require(needed: int, budget: int, what: str) -> None:
         raise LimitError(
             f"The native backend would need {decimal.Decimal(needed) / 2**30:.4g} GiB for {what}, "
             f"and its budget is {budget / 2**30:.4g} GiB. Use fewer qubits or rows, or raise "
-            "the backend's option memory_gib."
+            "the backend's option memory_gib. A wide, shallow circuit may fit the backend 'mps'."
         )
 
 

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qgt.errors import DataError
+from qgt.config.files import read_toml
+from qgt.errors import DataError, LimitError
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.display.figures import Picture
 from qgt.workbench.display.images import render
 from qgt.workbench.display.page import Block, Heading, provenance
 from qgt.workbench.display.scores import score_table
 from qgt.workbench.display.tables import Cell, Table
+from qgt.workbench.display.text import truncation_note
 from qgt.workbench.evaluation.attention import head_maps
 from qgt.workbench.folders import reading
-from qgt.workbench.run_files import METRICS, read_manifest
+from qgt.workbench.run_files import METRICS, read_manifest, saved_config
 from qgt.workbench.runs import Run, open_run
 from qgt.workbench.training.gradients import warning
 
@@ -23,7 +25,8 @@ _COSTS = ("circuits", "gradient_circuits", "shots", "qubits", "two_qubit_gates",
 def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
     """Return the title and the blocks of a run's report. No circuit leaves this machine."""
     manifest = read_manifest(folder)
-    run = open_run(folder, {"backend": {"name": "native", "gradient": None}})
+    wide = saved_config(read_toml(folder / "config.toml")).backend.name == "mps"
+    run = open_run(folder, {} if wide else {"backend": {"name": "native", "gradient": None}})
     result = run.result
     with reading(folder / METRICS):
         hardware, seconds = manifest["hardware"], result["cpu_seconds"]
@@ -46,9 +49,8 @@ def _card(run: Run, result: Mapping[str, Any]) -> Table:
     model, bill = run.config.model, result["bill"]
     sizes = ", ".join(f"{count:,} {name}" for name, count in result["examples"].items())
     counts = " and ".join(f"{count:,} {kind}" for kind, count in result["parameters"].items())
-    mode = ("with shots" if bill["shots"] else "exactly") + (
-        " under noise" if bill["noise"] else ""
-    )
+    plain = "approximately" if (truncated := truncation_note(bill)) else "exactly"
+    mode = ("with shots" if bill["shots"] else plain) + (" under noise" if bill["noise"] else "")
     if run.config.noise.trajectories:
         mode += f", sampled in {run.config.noise.trajectories:,} trajectories,"
     limits = [
@@ -56,6 +58,7 @@ def _card(run: Run, result: Mapping[str, Any]) -> Table:
         "It was tested on one split with one seed; qgt compare sets it against classical models.",
         f"Its circuits ran {mode} on {', '.join(bill['backends'])}." if bill["circuits"] else "",
         f"Emulated in closed form: {', '.join(result['emulated'])}." if result["emulated"] else "",
+        truncated,
         "Simulator only: its gradients were exact and not billed." * bill["simulator_only"],
         "No quantum advantage is claimed.",
     ]
@@ -86,3 +89,5 @@ def _attention(run: Run) -> Block:
         return head_maps(run.task, run.model, example) or "This model gives no attention map."
     except DataError as error:
         return f"There is no attention map, because the data cannot be read. {error}"
+    except LimitError as error:
+        return f"There is no attention map, because the model cannot be simulated. {error}"

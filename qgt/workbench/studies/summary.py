@@ -177,6 +177,10 @@ def caveats(stored: Stored) -> list[str]:
             notes.append(f"{grid.name}: no run gave {names}. See results.csv for the names.")
     if emulated := {row.results.get("emulated", "") for row in stored.rows} - {""}:
         notes.append(f"Emulated in closed form, in some runs: {'; '.join(sorted(emulated))}.")
+    lost = [row.results.get("bill.truncation.discarded_weight") for row in stored.rows]
+    if weights := [float(weight) for weight in lost if weight is not None]:
+        most = max(weights)
+        notes.append(f"Some runs truncated states; the largest discarded weight was {most:.3g}.")
     if any(row.results.get("bill.simulator_only") for row in stored.rows):
         notes.append("Simulator only: in some runs, gradients were exact and not billed.")
     return notes
