@@ -26,7 +26,7 @@ PUBLIC = """
     qgt.task qgt.sklearn
     qgt.options qgt.registry qgt.huggingface qgt.workbench qgt qgt_conformance
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
-    qgt_backends.mps
+    qgt_backends.mps qgt_backends.sdk
     qgt_backends.qiskit qgt_plugins.subroutines.polynomials qgt_plugins.subroutines.search
     qgt_plugins.subroutines.ansatz qgt_plugins.subroutines.head_ansatz
     qgt_plugins.subroutines.block_encoding qgt_plugins.subroutines.encoding_methods

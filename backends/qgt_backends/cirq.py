@@ -90,10 +90,10 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
         noisy = getattr(self.device, "noise", cirq.NO_NOISE) != cirq.NO_NOISE
         return attrs.evolve(can, simulated=f"{name}, with its noise model" if noisy else name)
 
-    def _build(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
+    def build_program(self, circuit: Circuit, values: Iterable[Any]) -> cirq.Circuit:
         return _build(circuit, values)
 
-    def _density(
+    def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         program, sweep = _swept(circuit, angles, noise)
@@ -102,7 +102,7 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
         diagonals = (final.final_density_matrix.diagonal().real for final in finals)
         return np.array([marginal(diagonal, among, qubits) for diagonal in diagonals])
 
-    def _run(self, job: Job, angles: Tensor) -> Array:
+    def run_rows(self, job: Job, angles: Tensor) -> Array:
         program, sweep = _swept(job.circuit, angles.numpy(force=True))
         measurement, qubits = job.measurement, cirq.LineQubit.range(job.circuit.qubits)
         simulator = cirq.Simulator(dtype=np.complex128, seed=job.seed, split_untangled_states=False)

@@ -19,6 +19,8 @@ from qgt.execution import Job, Provider, sample
 from qgt.execution.budget import read_budget
 from qgt.execution.provider import Blocking
 
+__all__ = ["SdkBackend", "gates", "marginal", "needing", "pauli_error", "shares"]
+
 Array = NDArray[Any]
 Program = TypeVar("Program")
 
@@ -63,6 +65,10 @@ def _check_budget(_backend: object, _field: object, budget: int | str | None) ->
 class SdkBackend(Backend, Generic[Program]):
     """A backend that translates circuits to an SDK's own, and lets that SDK run them.
 
+    A subclass declares `capabilities`, and defines `build_program` and `run_rows`. This class cuts
+    a job into batches, seeds each, keeps the global phase, masks rows that are not finite, and
+    journals what goes to a remote device.
+
     Attributes:
         device: A name or the SDK's object; None for the SDK's exact simulator.
         budget: The most that this process may spend on a remote device: a number of shots, or
@@ -95,7 +101,9 @@ class SdkBackend(Backend, Generic[Program]):
         """
         lowered = lower(circuit, self.capabilities.operations)
         bindings = lowered.bind(_one_row(circuit, inputs, weights))
-        return self._build(lowered.circuit, bindings.table(lowered.circuit.symbols)[0].tolist())
+        return self.build_program(
+            lowered.circuit, bindings.table(lowered.circuit.symbols)[0].tolist()
+        )
 
     def pricing(self) -> Mapping[str, Any]:
         return self.prices
@@ -104,12 +112,14 @@ class SdkBackend(Backend, Generic[Program]):
         _check_size(job)
         circuit, _ = _without_phases(job.circuit)
         angles = job.bindings.table(circuit.symbols).detach().cpu().double()
-        return self._provider(attrs.evolve(job, circuit=circuit), angles.nan_to_num(0, 0, 0))
+        return self.provider_of_rows(attrs.evolve(job, circuit=circuit), angles.nan_to_num(0, 0, 0))
 
-    def _provider(self, job: Job, angles: Tensor) -> Provider:
+    def provider_of_rows(self, job: Job, angles: Tensor) -> Provider:
+        """Return the way to send these rows to a remote device. By default it calls `run_rows`."""
+
         def run(rows: Sequence[int]) -> Array:
             piece = attrs.evolve(job, seed=((job.seed or 0) + rows[0]) % 2**31)
-            return np.asarray(self._run(piece, angles[list(rows)]))
+            return np.asarray(self.run_rows(piece, angles[list(rows)]))
 
         return Blocking(run, _BLOCKING_ROWS)
 
@@ -138,11 +148,13 @@ class SdkBackend(Backend, Generic[Program]):
 
     def _run_once(self, job: Job, angles: Tensor) -> Array | Tensor:
         if job.noise and isinstance(job.measurement, Probabilities):
-            rows = self._density(job.circuit, job.measurement.qubits, job.noise, angles.numpy())
+            rows = self.run_noisy_rows(
+                job.circuit, job.measurement.qubits, job.noise, angles.numpy()
+            )
             chances = torch.from_numpy(rows).clamp(0, 1)
             return chances if job.shots is None else sample(chances, job.shots, job.seed)
         try:
-            return self._run(job, angles)
+            return self.run_rows(job, angles)
         except Exception as error:
             if self.device is None or isinstance(error, QgtError):
                 raise
@@ -160,18 +172,25 @@ class SdkBackend(Backend, Generic[Program]):
         return max(1, _BATCH_NUMBERS // (held + (job.shots or 0) + len(job.circuit.symbols)))
 
     @abc.abstractmethod
-    def _build(self, circuit: Circuit, values: Iterable[Any]) -> Program:
+    def build_program(self, circuit: Circuit, values: Iterable[Any]) -> Program:
         """Return the SDK's circuit, with one of `values` for each of `circuit.symbols`."""
 
     @abc.abstractmethod
-    def _run(self, job: Job, angles: Tensor) -> Array | Tensor:
-        """Return the results for some of the job's rows, given as float64 (rows, symbols)."""
+    def run_rows(self, job: Job, angles: Tensor) -> Array | Tensor:
+        """Return the results for some of a job's rows, as `Backend.execute` does for all.
 
-    @abc.abstractmethod
-    def _density(
+        Args:
+            job: Its circuit has no global phase, and its seed is this batch's own.
+            angles: A value for each of `job.circuit.symbols`, as float64 (rows, symbols).
+        """
+
+    def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
-        """Return the exact outcomes of `qubits` for such rows, by the SDK's density simulator."""
+        """Return the exact chances of `qubits` under gate noise, if `capabilities` declare it."""
+        raise PluginError(
+            f"{type(self).__name__} declares noise. Define run_noisy_rows, or set noise=False."
+        )
 
 
 def _row_size(job: Job) -> int:

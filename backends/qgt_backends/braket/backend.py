@@ -69,20 +69,20 @@ class BraketBackend(SdkBackend[circuits.Circuit]):
         own = {"name": "braket", "device": self.capabilities.remote, **alone}
         return self.prices if self.prices.get("name", "braket") != "braket" else own | self.prices
 
-    def _provider(self, job: Job, angles: Tensor) -> Provider:
+    def provider_of_rows(self, job: Job, angles: Tensor) -> Provider:
         device = devices.connect(self.device) if isinstance(self.device, str) else self.device
         rows = angles.numpy(force=True)
         return devices.Tasks(device, self.transformer, job, rows, program_sets=self.program_sets)
 
-    def _build(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
+    def build_program(self, circuit: Circuit, values: Iterable[Any]) -> circuits.Circuit:
         return build(circuit, values)
 
-    def _density(
+    def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         return density(circuit, qubits, noise, angles)
 
-    def _run(self, job: Job, angles: Tensor) -> Array:
+    def run_rows(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:
             return simulate(job, angles.numpy(force=True))
-        return all_rows(self._provider(job, angles), len(angles))
+        return all_rows(self.provider_of_rows(job, angles), len(angles))

@@ -79,15 +79,15 @@ class PennyLaneBackend(SdkBackend[QuantumScript]):
         wires = getattr(self.device, "wires", None)
         return attrs.evolve(can, max_qubits=len(wires)) if wires else can
 
-    def _build(self, circuit: Circuit, values: Iterable[Any]) -> QuantumScript:
+    def build_program(self, circuit: Circuit, values: Iterable[Any]) -> QuantumScript:
         return QuantumScript(operations(circuit, values))
 
-    def _density(
+    def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         return density(circuit, qubits, noise, angles)
 
-    def _run(self, job: Job, angles: Tensor) -> Tensor:
+    def run_rows(self, job: Job, angles: Tensor) -> Tensor:
         device = self._open(job)
         if not (angles.requires_grad and job.circuit.symbols):
             job = attrs.evolve(job, gradient=None)

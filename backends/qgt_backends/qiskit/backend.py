@@ -94,10 +94,10 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
         layout = None if self.layout is None else tuple(self.layout)
         return self._known_device() or devices.connect(self.device), layout
 
-    def _provider(self, job: Job, angles: Tensor) -> Provider:
+    def provider_of_rows(self, job: Job, angles: Tensor) -> Provider:
         device, layout = self._placed()
         if not devices.is_ibm(device):
-            return super()._provider(job, angles)
+            return super().provider_of_rows(job, angles)
         return IbmJobs(device, layout, self.sampler_options, job, angles.numpy(force=True))
 
     def _known_device(self) -> Any:
@@ -106,18 +106,18 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
             return self.device
         return None if self.device.startswith("ibm_") else devices.fake_device(self.device)
 
-    def _build(self, circuit: Circuit, values: Iterable[Any]) -> QuantumCircuit:
+    def build_program(self, circuit: Circuit, values: Iterable[Any]) -> QuantumCircuit:
         return build(circuit, values)
 
-    def _density(
+    def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
         return density(circuit, qubits, noise, angles)
 
-    def _run(self, job: Job, angles: Tensor) -> Array:
+    def run_rows(self, job: Job, angles: Tensor) -> Array:
         if self.device is None:
             return simulate(job, angles.numpy(force=True))
         device, layout = self._placed()
         if devices.is_ibm(device):
-            return all_rows(self._provider(job, angles), len(angles))
+            return all_rows(self.provider_of_rows(job, angles), len(angles))
         return devices.sample(device, layout, job, angles.numpy(force=True))
