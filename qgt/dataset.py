@@ -8,9 +8,20 @@ from torch import Tensor
 
 from qgt.config import DataConfig
 from qgt.errors import DataError
+from qgt.reader import Target
+from qgt.registry import installed
 from qgt.vocabulary import Scaling, Vocabulary
 
-__all__ = ["IGNORED", "Dataset", "Examples", "Scaling", "Score", "Splits", "Vocabulary"]
+__all__ = [
+    "IGNORED",
+    "Dataset",
+    "Examples",
+    "Scaling",
+    "Score",
+    "Splits",
+    "Vocabulary",
+    "wanted_target",
+]
 
 IGNORED = -100
 """A target that counts in no loss and no score, as in torch's cross-entropy."""
@@ -101,3 +112,14 @@ class Dataset(abc.ABC):
     @abc.abstractmethod
     def load(self, config: DataConfig, context: int, seed: int) -> Splits:
         """Return examples of at most `context` tokens. The same arguments give the same splits."""
+
+
+def wanted_target(config: DataConfig) -> Target | None:
+    """Return the kind of target that the config's task learns, or None if it names no task.
+
+    A data set that can serve several tasks asks for this, so that it serves a plugin's task too.
+
+    >>> wanted_target(DataConfig(task="classify"))
+    'labels'
+    """
+    return installed().get("task", config.task).target if config.task else None

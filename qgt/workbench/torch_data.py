@@ -5,9 +5,9 @@ from typing import Any
 import attrs
 
 from qgt.config import DataConfig
-from qgt.dataset import Dataset, Splits
+from qgt.dataset import Dataset, Splits, wanted_target
 from qgt.reader import Request, Rows
-from qgt.workbench.data import make_splits, task_class
+from qgt.workbench.data import make_splits
 from qgt.workbench.reading.encoding import fitting_context
 from qgt.workbench.reading.memory import items_of, read_items
 
@@ -45,7 +45,7 @@ def dataset_from_torch(train: Any, valid: Any = None, test: Any = None) -> type[
             return 8 if unanswered else context
 
         def load(self, config: DataConfig, context: int, seed: int) -> Splits:
-            target = task_class(config.task).target if config.task else None
+            target = wanted_target(config)
             first = rows("train", Request(config=config, target=target))
             alike = Request(config=config, target=target or first.target, layout=first.layout)
             parts = {part: first if part == "train" else rows(part, alike) for part in items}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from qgt.config import DataConfig
-from qgt.dataset import Dataset, Examples, Score, Splits, Vocabulary
+from qgt.dataset import Dataset, Examples, Score, Splits, Vocabulary, wanted_target
 from qgt.errors import DataError
 from qgt.options import within
 
@@ -38,7 +38,7 @@ class Markov(Dataset):
 
     def load(self, config: DataConfig, context: int, seed: int) -> Splits:
         """Draw each split from its own random stream, so that its size changes no other."""
-        classify = config.task == "classify"
+        classify = wanted_target(config) == "labels"
         if classify and context < 2:
             raise DataError("One token cannot tell the chains apart. Raise model.context.")
         draw, streams = _labelled if classify else _continued, np.random.default_rng(seed).spawn(3)

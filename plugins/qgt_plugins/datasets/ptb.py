@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, Dataset, Examples, Splits, Vocabulary
+from qgt.dataset import IGNORED, Dataset, Examples, Splits, Vocabulary, wanted_target
 from qgt.errors import DataError
 from qgt.options import within
 from qgt.workbench import Rows, make_splits, read_text
@@ -35,7 +35,7 @@ class MiniPTB(Dataset):
 
     def load(self, config: DataConfig, context: int, seed: int) -> Splits:
         """Words are cut at spaces, and a line break ends each sentence."""
-        if config.task == "classify":
+        if wanted_target(config) == "labels":
             raise DataError("The Penn Treebank has no sentiment labels. Use the data set sst.")
         if config.tokenizer == "char":
             raise DataError("data.tokenizer must be word or bpe for mini-ptb, not 'char'.")

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from qgt.config import DataConfig
-from qgt.dataset import IGNORED, Dataset, Examples, Score, Splits, Vocabulary
+from qgt.dataset import IGNORED, Dataset, Examples, Score, Splits, Vocabulary, wanted_target
 from qgt.errors import DataError
 from qgt.options import within
 
@@ -34,7 +34,7 @@ class Recall(Dataset):
             raise DataError(f"recall needs a model.context from 3 to {_LONGEST}, not {context}.")
         keys, values = ([f"{letter}{i}" for i in range(context - 1)] for letter in "kv")
         tokens = (*(key + value for key in keys for value in values), *keys)
-        classify, streams = config.task == "classify", np.random.default_rng(seed).spawn(3)
+        classify, streams = wanted_target(config) == "labels", np.random.default_rng(seed).spawn(3)
         train, valid, test = (
             _draw(count, context - 1, rng, classify=classify)
             for count, rng in zip((self.train, self.valid, self.test), streams, strict=True)
