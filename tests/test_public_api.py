@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("public-api.txt")
 PUBLIC = """
     qgt.circuit qgt.circuit.ops qgt.execution qgt.model qgt.config qgt.dataset qgt.errors
-    qgt.task qgt.sklearn
+    qgt.task qgt.reader qgt.sklearn
     qgt.options qgt.registry qgt.huggingface qgt.workbench qgt qgt_conformance
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
     qgt_backends.mps qgt_backends.sdk
@@ -49,9 +49,9 @@ def parameters(function):
 
 
 def members(cls):
-    """Return the names that a class adds to its public bases."""
+    """Return the names that a class adds to its public bases in the core."""
     bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("qgt")]
-    public = [value for _, value in exported()]
+    public = [value for name, value in exported() if name.startswith("qgt.")]
     ours = [cls, *(base for base in bases if not any(base is value for value in public))]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
     return sorted(name for name in names if not name.startswith("_") or name == "__call__")
