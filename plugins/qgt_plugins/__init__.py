@@ -87,6 +87,7 @@ _BUILT_IN = {
         "text": "readers.text:TextReader",
     },
     "dataset": {
+        "bands": "datasets.bands:Bands",
         "cifar10-patches": "datasets.cifar:CifarPatches",
         "entanglement": "datasets.entanglement:Entanglement",
         "markov": "datasets.markov:Markov",

@@ -62,6 +62,19 @@ def test_one_layer_learns_recall(cli):
     assert result["floor"]["accuracy"] < 0.25 + hoeffding(1000)
 
 
+def test_bands_asks_for_the_band_of_the_marked_number_and_its_splits_are_disjoint():
+    splits = load("bands", 5, train=2000)
+    scaling, train = splits.vocabulary.scaling, splits.train
+    numbers, marks = (train.inputs.numpy() * scaling.spread + scaling.mean).transpose(2, 0, 1)
+    assert (marks.round().sum(1) == 1).all()
+    band = np.digitize(numbers[marks > 0.5], [-2 / 3, -1 / 3, 0, 1 / 3, 2 / 3])
+    assert (band % 2 == train.targets.numpy()).all()
+    assert abs(train.targets.double().mean() - 0.5) < hoeffding(2000)
+    every = torch.cat([train.inputs, splits.valid.inputs, splits.test.inputs])
+    assert len(every.unique(dim=0)) == len(every)
+    assert torch.equal(load("bands", 5, train=10).test.inputs, splits.test.inputs)
+
+
 def test_mini_ptb_keeps_the_start_of_each_sentence():
     Path("ptb.train.txt").write_text(" the u.s. said N <unk> \n the end \n never read \n")
     for part in ("valid", "test"):
@@ -132,6 +145,8 @@ def test_a_task_that_a_data_set_lacks_is_refused():
         load("entanglement", keys={"task": "language"})
 
 
-@pytest.mark.parametrize("name", ["cifar10-patches", "entanglement", "mini-ptb", "recall", "sst"])
+@pytest.mark.parametrize(
+    "name", ["bands", "cifar10-patches", "entanglement", "mini-ptb", "recall", "sst"]
+)
 def test_each_data_set_has_an_example_config(name):
     assert read_config(Path(__file__).parents[2] / f"examples/{name}.toml").data.source == name
