@@ -77,9 +77,12 @@ class Circuit:
 
     def then(self, *steps: "Operation | Circuit") -> "Circuit":
         """Return this circuit followed by operations or circuits, widened to hold them."""
-        parts = [s if isinstance(s, Circuit) else _spanning([s]) for s in (self, *steps)]
-        operations = [op for part in parts for op in part.operations]
-        return Circuit(max(part.qubits for part in parts), operations)
+        parts = [s if isinstance(s, Circuit) else _spanning([s]) for s in steps]
+        joined = Circuit(max(part.qubits for part in (self, *parts)))
+        # The parts have been checked. Checking them again would make a loop of calls quadratic.
+        added = tuple(op for part in parts for op in part.operations)
+        object.__setattr__(joined, "operations", self.operations + added)
+        return joined
 
     def inverse(self) -> "Circuit":
         """Return the circuit that undoes this one."""

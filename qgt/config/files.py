@@ -9,6 +9,7 @@ from typing import Any
 from qgt.config.sections import Config
 from qgt.config.tables import Table, without_budget
 from qgt.errors import ConfigError, suggest
+from qgt.limits import parse_toml, read_bounded
 from qgt.registry import installed
 
 
@@ -31,8 +32,10 @@ def read_toml(path: Path) -> Table:
     """Return a config file's table. A data path is looked for beside the file first."""
     try:
         # Text from a web page or a chat brings no-break spaces and a code fence with it.
-        text = re.sub(r"(?m)^```\w*$", "", path.read_text(encoding="utf-8-sig"))
-        table = tomllib.loads(re.sub(r"(?m)^[^\"'\n]*", lambda m: m[0].replace("\xa0", " "), text))
+        text = re.sub(
+            r"(?m)^```\w*$", "", read_bounded(path).decode("utf-8-sig").replace("\r\n", "\n")
+        )
+        table = parse_toml(re.sub(r"(?m)^[^\"'\n]*", lambda m: m[0].replace("\xa0", " "), text))
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -42,6 +45,8 @@ def read_toml(path: Path) -> Table:
             f"{path} is not a TOML config: {error}. In a config, text needs quotes, as in "
             'scorer = "dot". A data file goes after --data.'
         ) from None
+    except ValueError as error:
+        raise ConfigError(f"{path} is not a config: {error}. Check the file.") from None
     return without_budget(anchor_paths(table, path.parent))
 
 

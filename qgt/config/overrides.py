@@ -1,7 +1,6 @@
 """From the KEY=VALUE texts of a command line to a nested table."""
 
 import contextlib
-import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import attrs
 from qgt.config.sections import DataConfig, TrainConfig
 from qgt.config.tables import Table, expand, merge
 from qgt.errors import ConfigError
+from qgt.limits import check_depth, parse_toml
 
 _CLEARABLE = {
     "backend.shots",
@@ -35,6 +35,10 @@ def parse_overrides(settings: Iterable[str], values: Mapping[str, Any] | None = 
     for key, value in [*map(_parse_setting, settings), *(values or {}).items()]:
         for part in reversed(key.split(".")):
             value = {part: value}
+        try:
+            check_depth(value)
+        except ValueError as error:
+            raise ConfigError(f"Cannot set {key[:40]}: {error}. Check its value.") from None
         table = merge(table, expand(value), drop=False)
     return table
 
@@ -47,8 +51,8 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
 
 
 def _parse_value(text: str) -> Any:
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(f"value = {text}")["value"]
+    with contextlib.suppress(ValueError):
+        return parse_toml(f"value = {text}")["value"]
     with contextlib.suppress(ValueError):
         return float(text)
     return {"True": True, "False": False}.get(text, text)

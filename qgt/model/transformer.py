@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from qgt.errors import ConfigError, LimitError, suggest
 from qgt.execution import Backend, Runner
 from qgt.execution.transforms import opaque, traced
+from qgt.limits import require_layers
 from qgt.model.attention import as_runner, as_sequences
 from qgt.model.cache import Cache
 from qgt.model.component import Component, Site, check_size
@@ -136,6 +137,7 @@ class Transformer(nn.Module):
         sizes |= {"d_model": d_model, "layers": layers, "context": context}
         for name, size in (sizes | ({} if classes is None else {"classes": classes})).items():
             check_size(name, size)
+        require_layers(layers, "layers")
         if pooling not in ("mean", "class") or (pooling == "class" and classes is None):
             raise ConfigError(
                 f"pooling must be 'mean', or 'class' in a model that gives one answer for a whole "

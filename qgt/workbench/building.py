@@ -16,6 +16,7 @@ from qgt.workbench.controls import check_controls, config_controls
 from qgt.workbench.data import make_task, settle
 from qgt.workbench.shots import plan_shots, shared_runner
 from qgt.workbench.simulation import exact_on_native, on_native
+from qgt.workbench.sizing import check_size
 
 
 def config_from(source: str | Path | Config, overrides: Mapping[str, Any]) -> Config:
@@ -32,11 +33,15 @@ def config_from(source: str | Path | Config, overrides: Mapping[str, Any]) -> Co
 
 def resolve(config: Config) -> Config:
     """Return the config with every default written out, so that later defaults cannot alter it."""
-    return resolve_components(settle(config))
+    return settle(resolve_components(config))
 
 
 def resolve_components(config: Config) -> Config:
-    """Return the config with each component's default options written out."""
+    """Return the config with each component's default options written out.
+
+    It is the first step of every job, so a model past the limits is refused before data is read.
+    """
+    check_size(config)
     return attrs.evolve(config, model=config.model.with_choices(resolve_choice))
 
 
@@ -74,6 +79,8 @@ def _by_stage(backend: BackendConfig) -> bool:
 
 
 def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
+    task = make_task(config, vocabulary)
+    check_size(task.config)
     device, backend = _device(config.train.device), config.backend
     runner = Runner(
         backend={"name": backend.name, **backend.options},
@@ -82,7 +89,6 @@ def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
         noise=config.noise,
         controls=config_controls(config),
     )
-    task = make_task(config, vocabulary)
     return task.build(backend=runner, **attrs.asdict(task.config.model)).to(device)
 
 

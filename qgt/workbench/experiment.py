@@ -24,10 +24,13 @@ from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.remote import estimate_remote_cost
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.shots import shared_runner
+from qgt.workbench.sizing import check_size
 from qgt.workbench.training import loop
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
 from qgt.workbench.training.resuming import RunRecord, has_finished, resumed_config
+
+_FEWEST_EXAMPLES = 8  # What a batch is taken to hold until the data has been read.
 
 
 def fit(
@@ -65,7 +68,7 @@ def fit(
     with torch.random.fork_rng(devices=[]):
         if out is not None or resume:
             return train_in_folder(config, out, overwrite=overwrite, resume=resume, monitor=monitor)
-        config, splits = load_data(resolve_components(config))
+        config, splits = _training_data(config)
         return train_on(seeded_model(config, splits), config, splits, monitor)
 
 
@@ -120,7 +123,7 @@ def train_in_folder(
         with contextlib.suppress(RunError):
             rules = resumed_config(Path(out).expanduser(), None, {}).data.rules
             config = config.updated({"data": {"rules": rules}})
-    config, splits = load_data(resolve_components(config))
+    config, splits = _training_data(config)
     model = seeded_model(config, splits)
     name, out = f"{config.preset}-{Path(config.data.source).stem}", out and Path(out).expanduser()
     with claim(out or None, name, overwrite=overwrite, resume=resume) as folder:
@@ -133,8 +136,14 @@ def train_in_folder(
         return train_on(model, config, splits, monitor, folder, checkpoint)
 
 
+def _training_data(config: Config) -> tuple[Config, Splits]:
+    check_size(config, batch=min(config.train.batch_size, _FEWEST_EXAMPLES))
+    return load_data(resolve_components(config))
+
+
 def seeded_model(config: Config, splits: Splits) -> Transformer:
     """Seed torch's generator for a run, and return the model that training starts from."""
+    check_size(config, batch=min(config.train.batch_size, len(splits.train)))
     torch.manual_seed(config.train.seed)
     return build_model(config, splits.vocabulary)
 

@@ -9,6 +9,7 @@ from typing import Any
 from qgt.config import Config
 from qgt.config.tables import without_budget
 from qgt.errors import RunError
+from qgt.limits import read_json
 from qgt.registry import installed
 from qgt.workbench.folders import (
     CHECKPOINT,
@@ -20,7 +21,7 @@ from qgt.workbench.folders import (
 )
 from qgt.workbench.machine import hardware, versions
 
-FORMAT = 1
+FORMAT = 2
 METRICS = "metrics.json"
 
 
@@ -69,11 +70,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             )
         raise RunError(f"{folder} has no {MANIFEST}. Give a folder that `qgt train` wrote.")
     with reading(folder / MANIFEST) as path:
-        manifest = dict(json.loads(path.read_bytes()))
-        if manifest["format"] != FORMAT:
+        manifest = dict(read_json(path))
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise RunError(
-                f"{folder} has run format {manifest['format']!r}, and this qgt reads format "
-                f"{FORMAT}. Upgrade qgt."
+                f"{folder} has run format {manifest['format']!r}, and this qgt reads formats "
+                f"up to {FORMAT}. Upgrade qgt."
             )
     return manifest
 

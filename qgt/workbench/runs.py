@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import safetensors.torch
 import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from qgt.config.files import read_toml
 from qgt.config.overrides import parse_overrides
 from qgt.dataset import Examples, Splits, Vocabulary
 from qgt.errors import ConfigError, QgtError, RunError
+from qgt.limits import read_json
 from qgt.model import Transformer
 from qgt.options import structure
 from qgt.task import Scored, Task
@@ -50,6 +50,7 @@ from qgt.workbench.run_files import (
     saved_config,
     write_run,
 )
+from qgt.workbench.tensor_files import read_tensors, tensor_bytes
 
 _TEST_EXAMPLES = "test.safetensors"
 
@@ -253,17 +254,14 @@ class Run(Result):
 
 def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:
     """Write a run into a claimed folder. `checkpoint` is the digest of its last checkpoint."""
-    weights = {name: w.cpu().contiguous().clone() for name, w in run.model.state_dict().items()}
     files = {
         METRICS: json.dumps(run._stored(), indent=2).encode(),
         "vocabulary.json": json.dumps(attrs.asdict(run.vocabulary)).encode(),
-        "weights.safetensors": safetensors.torch.save(weights),
+        "weights.safetensors": tensor_bytes(run.model.state_dict()),
     }
     if run._test is not None:
         test = {"inputs": run._test.inputs, "targets": run._test.targets}
-        files[_TEST_EXAMPLES] = safetensors.torch.save(
-            {name: tensor.contiguous().clone() for name, tensor in test.items()}
-        )
+        files[_TEST_EXAMPLES] = tensor_bytes(test)
     facts = {key: run._manifest[key] for key in ("versions", "hardware") if key in run._manifest}
     facts |= {"test_fingerprint": run.test_fingerprint, "checkpoint": checkpoint}
     plots = {name: render(figure) for name, figure in run.plots().items()}
@@ -289,11 +287,10 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     with reading(folder / MANIFEST):
         test_fingerprint, recorded = manifest["test_fingerprint"], manifest["plugins"]
     with reading(folder / "vocabulary.json") as path:
-        vocabulary = structure(Vocabulary, json.loads(path.read_bytes()), "vocabulary")
-    with reading(folder / "weights.safetensors") as path:
-        weights = safetensors.torch.load(path.read_bytes())
+        vocabulary = structure(Vocabulary, read_json(path), "vocabulary")
+    weights = read_tensors(folder / "weights.safetensors")
     with contextlib.suppress(RunError), reading(folder / METRICS) as path:
-        metrics = dict(json.loads(path.read_bytes()))  # The model is of use without it.
+        metrics = dict(read_json(path))  # The model is of use without it.
     saved = saved_config(read_toml(folder / "config.toml"))
     config = _overridden(saved.updated({"train": {"device": "cpu"}}), overrides or {})
     require_plugins(config, recorded)
@@ -301,7 +298,7 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     stored: dict[str, Any] = {"folder": folder, "metrics": metrics, "manifest": manifest}
     if (folder / _TEST_EXAMPLES).exists():
         with reading(folder / _TEST_EXAMPLES) as path:
-            test = safetensors.torch.load(path.read_bytes())
+            test = read_tensors(path)
             stored["test"] = Examples(test["inputs"], test["targets"])
     return Run(config, vocabulary, model, saved.data.source, test_fingerprint, **stored)
 

@@ -36,7 +36,7 @@ class AnsatzFFN(FFN):
     def __init__(self, site: Site, options: Options) -> None:
         super().__init__(site, options)
         qubits = options.qubits
-        loading, angles = angle_loading(qubits, qubits), map(Weight, range(options.size(qubits)))
+        angles, loading = map(Weight, range(options.size(qubits))), angle_loading(qubits, qubits)
         between = loading.operations if options.reupload else ()
         self.circuit = loading.then(*options.operations(range(qubits), angles, between))
         self.measurement = Expectations(_words(options))

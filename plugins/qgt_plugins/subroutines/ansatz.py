@@ -12,6 +12,7 @@ from torch import nn
 
 from qgt.circuit import Operation, Parameter, ops
 from qgt.errors import ConfigError
+from qgt.limits import require_gates
 from qgt.options import within
 
 __all__ = ["Ansatz"]
@@ -53,8 +54,10 @@ class Ansatz:
 
     def size(self, qubits: int) -> int:
         """Return how many angles it has on that many qubits."""
-        trained = 0 if self.entangler in _FIXED else len(self._pairs(range(qubits)))
-        return self.layers * (qubits * len(self.gates) + trained)
+        turns, pairs = qubits * len(self.gates), self._pair_count(qubits)
+        what = f"A circuit of {self.layers:,} layers on {qubits:,} qubits"
+        require_gates(self.layers * (turns + pairs), what, "Lower its layers or qubits")
+        return self.layers * (turns + (0 if self.entangler in _FIXED else pairs))
 
     def new_angles(self, qubits: int, *batch: int) -> nn.Parameter:
         """Return trainable angles (*batch, size), as `start` says."""
@@ -87,15 +90,19 @@ class Ansatz:
         backwards = self.start == "identity" and layer % 2
         return [_FIXED[self.entangler](*pair) for pair in (pairs[::-1] if backwards else pairs)]
 
+    def _pair_count(self, qubits: int) -> int:
+        counts = {"full": math.comb(qubits, 2), "circular": qubits - (qubits <= 2), "none": 0}
+        return counts.get(self.entanglement, qubits - 1)
+
     def _pairs(self, qubits: Sequence[int]) -> list[tuple[int, int]]:
+        if self.entanglement == "full":
+            return list(itertools.combinations(qubits, 2))
         chain = list(itertools.pairwise(qubits))
         closing = [(qubits[-1], qubits[0])] if len(qubits) > 2 else []
-        every = list(itertools.combinations(qubits, 2))
         patterns = {
             "circular": chain + closing,
             "linear": chain,
             "brick": chain[0::2] + chain[1::2],
-            "full": every,
             "none": [],
         }
         return patterns[self.entanglement]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from qgt import Circuit, Expectations, Input, Weight, ops
 from qgt.circuit import from_json, to_json
 from qgt.errors import ConfigError
+from qgt.limits import read_bounded
 from qgt.model import Component, Site, pauli_word
 
 _EXAMPLE = Circuit(2, [ops.RY(Input(0), 0), ops.RX(Input(1), 1), ops.RXX(Weight(0), 0, 1)])
@@ -21,7 +22,7 @@ def _as_json(circuit: Circuit | str) -> str:
     """Keep the circuit itself and not its path, so that a stored run needs no other file."""
     if isinstance(circuit, str) and not circuit.lstrip().startswith("{"):
         try:
-            return to_json(from_json(Path(circuit).expanduser().read_bytes()))
+            return to_json(from_json(read_bounded(Path(circuit).expanduser())))
         except OSError as error:
             raise ConfigError(
                 f"circuit names the file {circuit!r}, which cannot be read: {error.strerror}. "

@@ -4,7 +4,10 @@ import contextlib
 import json
 import logging
 import os
+import re
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -15,11 +18,12 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from qgt.errors import QgtError
+from qgt.errors import LimitError, QgtError
 from qgt.workbench.display.text import printable
 from qgt.workbench.monitor import Monitor
 
 _STDERR = Console(stderr=True, soft_wrap=True)
+_NO_MEMORY = re.compile("DefaultCPUAllocator|out of memory|bad_alloc")  # As torch words it.
 
 
 def say(message: str, style: str = "") -> None:
@@ -96,6 +100,45 @@ def _messages() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
+class _Terminated(BaseException):
+    """SIGTERM, raised so that `with` blocks remove their temporary files."""
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM unwind the stack before it ends the process, unless it has another handler."""
+
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise _Terminated
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    except _Terminated:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def _out_of_memory() -> Iterator[None]:
+    """Report an allocation that failed although the estimate, which errs low, allowed it."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not _NO_MEMORY.search(str(error)):
+            raise
+        raise LimitError(
+            "There is not enough memory for this. Lower train.batch_size, model.context or "
+            "another size of the model or the data."
+        ) from None
+
+
 def run(app: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
     """Run a command line. A mistake that the user can mend is one message and exit status 2."""
     # Read when torch loads. Its threads otherwise spin long while they wait, and two runs that
@@ -104,7 +147,7 @@ def run(app: typer.Typer, arguments: Sequence[str] | None, name: str) -> None:
         os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     try:
-        with _messages():
+        with _messages(), _unwinding_on_sigterm(), _out_of_memory():
             app(arguments, prog_name=name)
     except (QgtError, OSError) as error:
         say(f"Error: {error}", "red")

@@ -9,7 +9,10 @@ import numpy as np
 from bs4.dammit import UnicodeDammit
 
 from qgt.errors import DataError
+from qgt.limits import amount, limit, refusal, require_memory
 from qgt.reader import Rows
+
+_BYTES_A_BYTE = 8  # Reading text takes at least this much memory for each byte of the file.
 
 
 def text_rows(texts: Iterable[str], labels: Sequence[str] | None = None, **rest: Any) -> Rows:
@@ -30,9 +33,11 @@ def read_text(path: Path, encoding: str) -> str:
 
     Raises:
         DataError: If the file cannot be opened or is not text in that encoding.
+        LimitError: If it would not fit in memory, or has a line past QGT_MAX_FILE_MIB.
     """
     remedy = "If it is text, set data.encoding to its encoding, such as gbk or utf-16-le."
     try:
+        _check_size(path)
         data = path.read_bytes()
         if encoding == "utf-8" and data:
             text = (
@@ -53,3 +58,15 @@ def read_text(path: Path, encoding: str) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"Line {line} of {path}, read as {encoding}, holds a NUL. {remedy}")
     return unicodedata.normalize("NFC", text)
+
+
+def _check_size(path: Path) -> None:
+    size, longest = path.stat().st_size, limit("FILE_MIB") * 2**20
+    require_memory(_BYTES_A_BYTE * size, f"Reading {path}", "Train on a part of the file")
+    if size <= longest:
+        return
+    with path.open(encoding="latin-1") as file:
+        while line := file.readline(int(longest) + 1):
+            if len(line) > longest:
+                cause = f"A line of {path} holds more than {amount(longest / 2**20)} MiB"
+                raise refusal("FILE_MIB", cause, "Break it into lines")

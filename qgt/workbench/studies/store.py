@@ -10,6 +10,7 @@ import attrs
 import filelock
 
 from qgt.errors import RunError
+from qgt.limits import read_json
 from qgt.workbench.folders import reading, write
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.trials import Label, Trial
@@ -96,7 +97,7 @@ def recognize(folder: Path, trials: Sequence[Trial]) -> list[Trial]:
         return list(trials)
     for name in (name for name in stored if name not in planned):
         with reading(stored[name], "delete it to repeat that run") as path:
-            record = json.loads(path.read_bytes())
+            record = read_json(path)
             if not record.get("error"):
                 earlier = Trial(**{k: record[k] for k in attrs.fields_dict(Trial) if k in record})
                 names[earlier.meaning()] = name
@@ -138,7 +139,7 @@ def open_study(folder: Path) -> Stored:
 
 def _plan(folder: Path) -> dict[str, Any]:
     with reading(folder / PLAN, "use another folder") as path:
-        plan: dict[str, Any] = json.loads(path.read_bytes())
+        plan: dict[str, Any] = read_json(path)
         if plan["format"] != FORMAT:
             raise RunError(
                 f"{folder} has study format {plan['format']!r}, and this qgt reads format "
@@ -152,7 +153,7 @@ def _row(folder: Path, name: str) -> Row | None:
     if not path.exists():
         return None
     with reading(path, "delete it to repeat that run"):
-        record = json.loads(path.read_bytes())
+        record = read_json(path)
         return Row(
             **{key: record[key] for key in attrs.fields_dict(Row) if record.get(key) is not None}
         )

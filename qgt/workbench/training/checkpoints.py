@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import attrs
-import safetensors
 import safetensors.torch
 from torch import Tensor
 
@@ -19,6 +18,7 @@ from qgt.errors import DeviceError, LimitError, RunError
 from qgt.execution.journal import current_journal
 from qgt.workbench.folders import CHECKPOINT, reading, resume_command, write
 from qgt.workbench.monitor import Monitor
+from qgt.workbench.tensor_files import read_safetensors
 
 _FORMAT = 1
 _ECHO_SECONDS = 0.2  # Launchers pass a signal on that the process has just had itself.
@@ -75,14 +75,12 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     if not (folder / CHECKPOINT).exists():
         return None
     with reading(folder / CHECKPOINT, "start again with --overwrite") as path:
-        with safetensors.safe_open(path, "pt") as file:
-            header = file.metadata()
+        header, tensors = read_safetensors(path)
         if header["format"] != str(_FORMAT):
             raise RunError(
                 f"{path} has checkpoint format {header['format']!r}, and this qgt reads format "
                 f"{_FORMAT}. Upgrade qgt."
             )
-        tensors = safetensors.torch.load(path.read_bytes())
         checkpoint = Checkpoint(header["state"], safetensors.torch.save(tensors))
         if checkpoint.digest != header["sha256"]:
             raise ValueError("its checksum does not match")

@@ -1,0 +1,181 @@
+"""Estimate a model's memory and circuits from its config, and refuse one past the limits.
+
+No component declares its size. Small layers are built and run without their circuits, each large
+setting is doubled a few times, and the growth that this shows is carried on to the real value. So
+the estimate holds for plugins too. It leaves out how two large settings multiply each other, and
+therefore errs on the low side.
+"""
+
+import contextvars
+import functools
+import json
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qgt.config import Config, ModelConfig
+from qgt.config.overrides import parse_overrides
+from qgt.config.tables import Table, merge
+from qgt.execution.dry_run import DryRun
+from qgt.limits import require_gates, require_layers, require_memory
+from qgt.model import Block
+from qgt.registry import PLACES
+
+Needs = NDArray[np.float64]
+"""A layer's bytes of weights, of activations for one sequence and of circuits, and the gates of
+its largest circuit."""
+
+_SMALL = 64  # Settings up to this are taken as they are.
+_MOST_DOUBLINGS = 8
+_CLEAR_GROWTH = np.array([2**23, 2**23, 2**20, 2000])  # One doubling that adds this much is enough.
+_BYTES_A_GATE, _BYTES_AN_ANGLE = 200, 50
+_TRAINING_COPIES = 5  # The weights, their gradients, Adam's two moments and the best weights.
+_SHARED = ("d_model", "heads", "context", "bias", "norm", "feed_forward")
+
+
+def check_size(config: Config, batch: int | None = None) -> None:
+    """Refuse a model that is past the limits, and name the key that makes it so.
+
+    Args:
+        config: The config. A context that is not set yet counts as small.
+        batch: The sequences in a training step. Without it, the model is only to be run.
+
+    Raises:
+        LimitError: If it has too many layers or gates, or needs too much memory.
+    """
+    require_layers(config.model.layers, "model.layers")
+    memory: dict[str, float] = {}
+    for layer, count, prefixes in _layers(config.model):
+        if max(batch or 1, count, *_whole_numbers(layer).values()) <= _SMALL:
+            continue
+        for key, (weights, activations, circuits, gates) in _needs(json.dumps(layer, default=str)):
+            name = f"{prefixes.get(key.partition('.')[0], 'model')}.{key}"
+            require_gates(gates, f"With this {name}, a circuit", f"Lower {name}")
+            if batch:
+                size = count * (_TRAINING_COPIES * weights + circuits + batch * activations)
+            else:
+                size = count * (weights + circuits) + activations
+            memory[name] = memory.get(name, 0) + size
+    if memory:
+        name = max(memory, key=memory.__getitem__)
+        remedy = f"Lower {name}" + (" or train.batch_size" if batch and batch > 1 else "")
+        if name == "model.context" and config.data.patch:
+            remedy += ", raise data.patch"
+        what = f"With this {name}, {'training' if batch else 'running'} the model"
+        require_memory(sum(memory.values()), what, remedy)
+
+
+def _layers(model: ModelConfig) -> Iterator[tuple[Table, int, dict[str, str]]]:
+    """Yield each kind of layer, how many there are, and the table that sets each of its places."""
+    table, placement = attrs.asdict(model), model.placement or {}
+    common = {key: table[key] for key in (*_SHARED, *PLACES) if table[key] is not None}
+    common.setdefault("context", 1)
+    if model.layers > len(placement):
+        yield common, model.layers - len(placement), {}
+    for name, choices in placement.items():
+        yield common | choices, 1, dict.fromkeys(choices, f"model.placement.{name}")
+
+
+def _whole_numbers(table: Mapping[str, Any], prefix: str = "") -> dict[str, int]:
+    found = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            found |= _whole_numbers(value, f"{prefix}{key}.")
+        elif type(value) is int:
+            found[f"{prefix}{key}"] = value
+    return found
+
+
+@functools.lru_cache(maxsize=64)
+def _needs(text: str) -> list[tuple[str, Needs]]:
+    """Return what a layer needs with small settings, under "layers", and what each large one adds.
+
+    A layer that cannot be built at some size has no estimate there. If the fault is in the config,
+    building the real model reports it.
+    """
+    layer = json.loads(text)
+    large = {key: value for key, value in _whole_numbers(layer).items() if value > _SMALL}
+    small = dict.fromkeys(large, _SMALL)
+
+    def measure(sizes: Mapping[str, int]) -> Needs:
+        resized = merge(layer, parse_overrides([], small | dict(sizes)))
+        return contextvars.Context().run(_measure, resized)  # Out of sight of any open bill.
+
+    try:
+        base = measure({})
+    except Exception:
+        return []
+    found = [("layers", base)]
+    for key, value in large.items():
+        try:
+            grown = _extrapolate(lambda size, key=key: measure({key: size}), base, value)  # type: ignore[misc]
+        except Exception:
+            continue
+        found.append((key, np.maximum(grown - base, 0)))
+    return found
+
+
+def _extrapolate(measure: Callable[[int], Needs], base: Needs, target: int) -> Needs:
+    """Double a setting until its growth is clear, and continue that growth as a power law."""
+    size, needs, steps = _SMALL, base, list[Needs]()
+    while len(steps) < 2 or not _is_clear(steps):
+        if 2 * size >= target:
+            return measure(target)
+        size *= 2
+        steps.append(measure(size) - needs)
+        needs = needs + steps[-1]
+    before, last = np.maximum(steps[-2:], 0)
+    ratio = np.divide(last, before, out=np.full_like(last, 2), where=before > 0)
+    doublings = min(math.log2(target) - math.log2(size), 64)
+    shares = np.clip(doublings - np.arange(64), 0, 1)  # How much of each further doubling is left.
+    factors = np.minimum(ratio, 2**10)[:, None] ** np.arange(1, 65)
+    return needs + last * (factors @ shares)
+
+
+def _is_clear(steps: list[Needs]) -> bool:
+    last = steps[-1]
+    return len(steps) >= _MOST_DOUBLINGS or not last.any() or bool((last >= _CLEAR_GROWTH).any())
+
+
+def _measure(layer: Table) -> Needs:
+    """Build one layer, and pass one sequence through it with random results for its circuits."""
+    settings = dict(layer)
+    heads = settings["heads"]
+    width = math.ceil(settings.pop("d_model") / heads) * heads
+    kept: dict[int, Tensor] = {}
+
+    def keep(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.detach()
+        return tensor.detach()
+
+    with (
+        warnings.catch_warnings(action="ignore"),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor),
+        DryRun(simulate=False) as trace,
+    ):
+        block = Block(width, **settings)
+        block(torch.randn(1, settings["context"], width))
+    weights = [*block.parameters(), *block.buffers()]
+    for weight in weights:
+        kept.pop(weight.untyped_storage().data_ptr(), None)
+    circuits = {id(call.circuit): call.circuit.operations for call in trace.calls}.values()
+    distinct = {id(op): op for operations in circuits for op in operations}.values()
+    return np.array(
+        [
+            sum(weight.nbytes for weight in weights),
+            sum(tensor.untyped_storage().nbytes() for tensor in kept.values()),
+            sum(_BYTES_A_GATE + _BYTES_AN_ANGLE * len(op.parameters) for op in distinct),
+            max(map(len, circuits), default=0),
+        ],
+        dtype=float,
+    )
