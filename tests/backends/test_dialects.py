@@ -10,7 +10,7 @@ from braket import circuits as braket
 from braket.circuits.serialization import IRType
 from braket.parametric.free_parameter_expression import FreeParameterExpression
 from qiskit import QuantumCircuit, qasm3
-from qiskit.circuit.library import real_amplitudes
+from qiskit.circuit.library import QFTGate, real_amplitudes
 from qiskit.quantum_info import Operator, random_unitary
 from sympy import Symbol, sin
 
@@ -98,6 +98,7 @@ def layers(inputs, weights, turn=0.0, repeats=1):
     qml.ctrl(qml.adjoint(qml.IsingXY), control=2, control_values=[0])(turn / 2, wires=[1, 0])
     qml.PauliRot(np.arctan(inputs[0]) * (1 - turn) ** 2, "XY", wires=[2, 0])
     qml.QubitUnitary(random_unitary(4, seed=0).data, wires=[2, 1])
+    qml.QFT([2, 0])
     qml.Barrier([0, 1])
     qml.pow(qml.SX(1), 2)
     return qml.expval(qml.Z(0))
@@ -162,14 +163,22 @@ def nested(depth, calls):
         HEAD + "qreg q[90000];" + "h q;" * 1000,
         HEAD3 + "qubit[1000 * 1000 * 1000] q;",
         HEAD3 + "h $1000000000;",
+        HEAD + f"qreg q[1]; h q[{'9' * 30}];",
         HEAD + f"qreg q[1]; rx({'(' * 5000}1{')' * 5000}) q;",
         HEAD3 + f"qubit q; rx({'(' * 5000}1{')' * 5000}) q;",
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_program_past_a_limit_is_refused_before_it_is_built(text):
     with pytest.raises(LimitError):
         from_qasm(text)
+
+
+def test_a_qft_of_millions_of_gates_is_not_written_out():
+    circuit = QuantumCircuit(3000)
+    circuit.append(QFTGate(3000), range(3000))
+    with pytest.raises(LimitError, match="instructions"):
+        from_qiskit(circuit)
 
 
 def test_nesting_is_read_up_to_the_limit():

@@ -16,7 +16,7 @@ from qgt.errors import CircuitError, LimitError, QgtError, suggest
 from qgt_backends.importing import MOST_INSTRUCTIONS, MOST_NESTING, Angle, reading_all
 
 _NAMES = {
-    **{name: name for name in ("S", "T", "RX", "RY", "RZ", "SWAP")},
+    **{name: name for name in ("S", "T", "RX", "RY", "RZ", "SWAP", "QFT")},
     **{f"Pauli{letter}": letter for letter in "XYZ"},
     **{f"Ising{letter * 2}": f"R{letter * 2}" for letter in "XYZ"},
     "Hadamard": "H",

@@ -118,7 +118,8 @@ class _Reader:
 
     def _instruction(self, step: CircuitInstruction, qubits: list[int]) -> Iterator[Operation]:
         self._count += 1
-        if self._count > MOST_INSTRUCTIONS:
+        inside = len(qubits) ** 2 // 2 if step.name in ("qft", "qft_dg") else 0  # Not built yet.
+        if self._count + inside > MOST_INSTRUCTIONS:
             raise LimitError(f"Import a circuit of at most {MOST_INSTRUCTIONS:,} instructions.")
         if step.name == "reset" and self._touched.isdisjoint(qubits):
             return

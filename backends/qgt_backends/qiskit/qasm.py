@@ -16,8 +16,10 @@ from qgt_backends.sdk import needing
 
 _MOST_CHARACTERS = 50_000_000
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_DEFINITION = re.compile(r"\bgate\s+(\w+)[^{;]*\{([^{}]*)\}")
-_SIZE = re.compile(r"(?:\b[qc]reg\s+\w+|\b(?:qu)?bit)\s*\[\s*(\d+)\s*\]|\$(\d+)")
+_DEFINITION = re.compile(r"\bgate\s+(\w++)(?:(?!\bgate\b)[^{;])*+\{([^{}]*)\}")
+_INDEX = re.compile(r"(?:\$|(?<=\w)\s*+\[\s*+)0*(\d+)")
+_QUBITS = re.compile(r"\b(?:qreg\s+\w+|qubit)\s*\[\s*(\d{1,18})\s*\]")
+_BITS = re.compile(r"\b(?:creg\s+\w+|bit)\s*\[\s*(\d{1,18})\s*\]")
 
 
 def from_qasm(source: str | Path, *, inputs: Sequence[str] = ()) -> Circuit:
@@ -109,10 +111,10 @@ def _text(source: str | Path) -> str:
 
 def _check_size(code: str) -> None:
     """Refuse, from the text alone, what would exhaust the memory or the stack of a reader."""
-    sizes = [int((length or place)[:18]) for length, place in _SIZE.findall(code)]
-    widest = max(sizes, default=1)
-    check_width(widest)
-    check_width(sum(int(length[:18]) for length, _ in _SIZE.findall(code) if length) // 2)
+    check_width(max((int(number[:18]) for number in _INDEX.findall(code)), default=0))
+    for declaration in (_QUBITS, _BITS):
+        check_width(sum(map(int, declaration.findall(code))))
+    widest = max(map(int, _QUBITS.findall(code)), default=1)
     brackets = (1 if mark in "([{" else -1 for mark in re.findall(r"[][(){}]", code))
     if any(depth > MOST_NESTING for depth in itertools.accumulate(brackets)):
         raise LimitError(f"Brackets may be nested {MOST_NESTING} deep. Use fewer.")
@@ -144,7 +146,7 @@ def _read_version_2(code: str) -> QuantumCircuit:
     own = re.findall(r"\bgate\s+(\w+)", code)  # These must not give way to Qiskit's namesakes.
     known = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
     if "gphase" not in own and (register := re.search(r"\bqreg\s+(\w+)", code)):
-        code = re.sub(r"\bgphase\s*(\([^;]*\))[^;()]*;", rf"gphase\1 {register[1]}[0];", code)
+        code = re.sub(r"\bgphase\s*(\([^;]{0,999}\))[^;()]*;", rf"gphase\1 {register[1]}[0];", code)
         known.append(qasm2.CustomInstruction("gphase", 1, 1, _pennylane_phase, builtin=True))
     return qasm2.loads(code, include_path=(), custom_instructions=known)
 
