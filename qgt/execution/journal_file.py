@@ -47,7 +47,7 @@ class Entry:
     batch: str
     turn: int
     device: str
-    rows: tuple[int, ...] = attrs.field(converter=tuple)
+    rows: tuple[int, ...]
     shots: int
     dollars: float | None
     state: State = "sending"
@@ -128,7 +128,7 @@ class JournalFile:
         with self._database() as database:
             query = f"SELECT {', '.join(names)} FROM jobs {where} ORDER BY rowid"
             found = [dict(zip(names, row, strict=True)) for row in database.execute(query, values)]
-        return [Entry(**fields | {"rows": json.loads(fields["rows"])}) for fields in found]
+        return [Entry(**fields | {"rows": tuple(json.loads(fields["rows"]))}) for fields in found]
 
     def results(self, entry: Entry) -> dict[int, Array]:
         """Return the results that were collected for an entry, by row."""

@@ -7,6 +7,7 @@ import hashlib
 import json
 import multiprocessing
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -82,9 +83,9 @@ class _Order:
     def check_budget(self, pieces: Sequence[Sequence[int]]) -> budget.Amount:
         """Return the cost of a job for each of `pieces`, if the budget covers it."""
         job = self.job
-        asked = {"circuit": job.circuit, "measurement": job.measurement, "bindings": job.bindings}
-        call = Call(stage="run", postprocessing=Postprocessing(), **asked)  # type: ignore[arg-type]
-        charge = Charge(call=call, backend=self.name, circuits=0, shots=job.shots, **asked)  # type: ignore[arg-type]
+        asked: dict[str, Any] = {k: getattr(job, k) for k in ("circuit", "measurement", "bindings")}
+        call = Call(stage="run", postprocessing=Postprocessing(), **asked)
+        charge = Charge(call=call, backend=self.name, circuits=0, shots=job.shots, **asked)
         amount = budget.priced(self.prices, [attrs.evolve(charge, circuits=len(p)) for p in pieces])
         if not budget.covers(self.backend, amount):
             cost, rows = count(job.circuit), sum(map(len, pieces))
@@ -102,7 +103,8 @@ class _Order:
         """Keep the provider's queue full. After a failure, only collect what was sent already."""
         if not (missing := self._missing()):
             return
-        waiting, failures = collections.deque(provider.split(missing)), []
+        waiting = collections.deque(provider.split(missing))
+        failures: list[str] = []
         self.check_budget(waiting)
         while self.open or (waiting and not failures):
             if waiting and not failures and len(self.open) < provider.together:
@@ -120,7 +122,7 @@ class _Order:
     def _submit(self, provider: Provider, rows: Sequence[int], turn: int) -> None:
         with budget.LOCK:
             cost = attrs.asdict(self.check_budget([rows]))
-            entry = Entry(batch=self.batch, turn=turn, device=self.device, rows=rows, **cost)
+            entry = Entry(batch=self.batch, turn=turn, device=self.device, rows=tuple(rows), **cost)
             self._write(entry)
         with self._asking(entry):
             try:
@@ -196,7 +198,7 @@ class _Order:
             ) from error
 
 
-def _digest(backend: Backend, job: Job, seeded: bool) -> str:
+def _digest(backend: Any, job: Job, seeded: bool) -> str:
     """Return a name for everything that decides the distribution of a batch's results."""
     options = attrs.asdict(backend, recurse=False) if attrs.has(type(backend)) else {}
     facts = [

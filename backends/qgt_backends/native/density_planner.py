@@ -119,7 +119,7 @@ def _extend(run: list[Term], matrices: np.ndarray, column: int) -> None:
 
 def _gate(op: Operation) -> np.ndarray:
     matrices = _transfer(op.name)
-    if not op.parameters or isinstance(angle := op.parameters[0], Symbol):
+    if not op.parameters or not isinstance(angle := op.parameters[0], float):
         return matrices
     return _IDLE[0] @ np.tensordot([1, math.cos(angle), math.sin(angle)], matrices, 1)
 

@@ -36,7 +36,7 @@ def _by_gates(circuit: Circuit, rates: Sequence[float]) -> float:
     return cost.one_qubit_gates * rates[0] + cost.two_qubit_gates * rates[1]
 
 
-def _source(model: CostModel, provider: str) -> str:
+def _source(model: Any, provider: str) -> str:
     """Return a sentence on where a model's prices come from."""
     fields = (field for field in attrs.fields(type(model)) if field.name != "device")
     own = [f.name for f in fields if getattr(model, f.name) != f.default]
