@@ -23,7 +23,7 @@ from qgt.workbench.data import task_class
 from qgt.workbench.evaluation.prediction import predict
 from qgt.workbench.experiment import seeded_model, shot_plan
 from qgt.workbench.monitor import SILENT
-from qgt.workbench.remote import estimate_remote_cost
+from qgt.workbench.remote import estimate_remote_cost, training_journal
 from qgt.workbench.training import loop
 
 try:
@@ -64,7 +64,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with torch.random.fork_rng(devices=[]):
             model = seeded_model(task.config, splits)
             estimate_remote_cost(task, model, functools.partial(_fit, task, splits), SILENT)
-            history = _fit(task, splits, model)
+            with training_journal(task.config, None, SILENT):
+                history = _fit(task, splits, model)
         # In double precision, a row's answer does not depend on the rows that it is batched with.
         self.task_, self.model_ = task, model.double().eval()
         self.loss_curve_ = [loss for _, loss in history.valid]

@@ -70,6 +70,11 @@ class Journal:
         """Whether the command has turned to a remote device."""
         return self._file is not None
 
+    @property
+    def has_earlier_attempt(self) -> bool:
+        """Whether a command of this name has left a journal."""
+        return bool(self.name) and self._own_path().exists()
+
     def file(self, batch: str) -> JournalFile:
         """Return this command's file. The first `batch` that it sends finds an earlier attempt."""
         with self._guard:
@@ -113,11 +118,7 @@ class Journal:
 
     def _take(self, batch: str) -> JournalFile:
         """Lock and return the file of an earlier attempt, or else a new one."""
-        rank, folder = budget.rank_and_ranks()[0], journals_folder()
-        digest = hashlib.sha256(ascii(self.name).encode()).hexdigest()[:16]
-        fresh = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-        stem = f"named-{digest}" if self.name else fresh
-        own = folder / f"{stem}-rank{rank}.sqlite"
+        own, rank = self._own_path(), budget.rank_and_ranks()[0]
         if not self._lock(own):
             raise RunError(f"Another process is using the journal of {self.name!r}. Wait for it.")
         if not own.exists():
@@ -126,6 +127,12 @@ class Journal:
                     old.path.replace(own)
                     break
         return JournalFile(own)
+
+    def _own_path(self) -> Path:
+        digest = hashlib.sha256(ascii(self.name).encode()).hexdigest()[:16]
+        fresh = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        stem = f"named-{digest}" if self.name else fresh
+        return journals_folder() / f"{stem}-rank{budget.rank_and_ranks()[0]}.sqlite"
 
     def _lock(self, path: Path, holding: str | None = None) -> bool:
         """Lock a file if no command is using it, and if it holds jobs of the batch `holding`."""

@@ -21,14 +21,19 @@ from qgt.workbench.evaluation.testing import seeded_score, summarize
 from qgt.workbench.folders import claim
 from qgt.workbench.held import is_held, overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.remote import estimate_remote_cost
+from qgt.workbench.remote import estimate_remote_cost, training_journal
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.shots import shared_runner
 from qgt.workbench.sizing import check_size
 from qgt.workbench.training import loop
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
-from qgt.workbench.training.resuming import RunRecord, has_finished, resumed_config
+from qgt.workbench.training.resuming import (
+    RunRecord,
+    has_finished,
+    resumed_config,
+    stopped_on_a_device,
+)
 
 _FEWEST_EXAMPLES = 8  # What a batch is taken to hold until the data has been read.
 
@@ -126,6 +131,7 @@ def train_in_folder(
     config, splits = _training_data(config)
     model = seeded_model(config, splits)
     name, out = f"{config.preset}-{Path(config.data.source).stem}", out and Path(out).expanduser()
+    resume = resume or bool(out and not overwrite and stopped_on_a_device(out, config))
     with claim(out or None, name, overwrite=overwrite, resume=resume) as folder:
         checkpoint = read_checkpoint(folder) if resume else None
         if resume and has_finished(folder, config, checkpoint):
@@ -160,11 +166,11 @@ def train_on(
     task = make_task(config, splits.vocabulary)
     record = RunRecord.open(config, splits, checkpoint, monitor)
     _introduce(config, model, splits, monitor)
-    if not checkpoint:  # A resumed run has only its budget, as the rest is not simulated.
-        estimate_remote_cost(task, model, functools.partial(_train_and_test, task, splits), monitor)
+    rest = functools.partial(_train_and_test, task, splits, checkpoint)
+    estimate_remote_cost(task, model, rest, monitor)
     seconds = config.train.checkpoint_seconds
     saver = Checkpointer(folder, seconds, record.as_dict, checkpoint, monitor) if folder else None
-    with saver or contextlib.nullcontext():
+    with training_journal(config, folder, monitor), saver or contextlib.nullcontext():
         with record.bill as bill:
             plan = shot_plan(task, model)
             history = loop.fit(
@@ -220,8 +226,10 @@ def _parameters(model: Transformer) -> dict[str, int]:
     return {"classical": sum(p.numel() for p in model.parameters()) - quantum, "quantum": quantum}
 
 
-def _train_and_test(task: Task, splits: Splits, model: Transformer) -> None:
-    loop.fit(task, model, splits, task.config.train)
+def _train_and_test(
+    task: Task, splits: Splits, start: Checkpoint | None, model: Transformer
+) -> None:
+    loop.fit(task, model, splits, task.config.train, plan=shot_plan(task, model), start=start)
     score(task, model, splits.test)
 
 

@@ -1,17 +1,21 @@
-"""Show what a job will cost on a remote device, and refuse it there and then if it is too much."""
+"""Work on a remote device: its bill, which is shown and checked first, and its journal."""
 
+import json
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
+from qgt.config import Config
 from qgt.errors import LimitError
-from qgt.execution import budget
+from qgt.execution import Journal, budget
 from qgt.execution.backend import Backend, make_backend
 from qgt.execution.bill import Bill, Charge
 from qgt.model import Transformer
 from qgt.task import Task
 from qgt.workbench.building import build_model
-from qgt.workbench.monitor import Monitor
+from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.simulation import on_native
 
 _ENOUGH_CIRCUITS = 10**6  # An estimate that is over budget stops here.
@@ -44,6 +48,18 @@ class _PricedBill(Bill):
 
     def is_covered(self) -> bool:
         return budget.covers(self._backend, self.amount, whole_command=True)
+
+
+def command_journal(monitor: Monitor, name: str | None = None, *, seeded: bool = False) -> Journal:
+    """Return a journal whose notes go to the monitor, or are warnings if nobody listens to it."""
+    return Journal(name, seeded=seeded, note=warnings.warn if monitor is SILENT else monitor.note)
+
+
+def training_journal(config: Config, folder: Path | None, monitor: Monitor) -> Journal:
+    """Return the journal of a training run, which a resumption in the same folder finds again."""
+    facts = folder and [str(folder.resolve()), config.as_dict()["model"], config.train.seed]
+    name = json.dumps(facts, sort_keys=True, default=str) if facts else None
+    return command_journal(monitor, name, seeded=True)
 
 
 def estimate_remote_cost(

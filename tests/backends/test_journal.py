@@ -1,12 +1,8 @@
 """Nothing is bought twice: commands are broken at any point, against mocks that count."""
 
-import os
-import random
 import shutil
-import signal
 import subprocess
 import sys
-import traceback
 from pathlib import Path
 
 import cirq
@@ -18,7 +14,7 @@ import qgt
 from qgt import Circuit, Input, Weight, ops
 from qgt.errors import ConfigError, DeviceError, LimitError, RunError
 from qgt.execution import Journal, budget
-from qgt.execution.journal_file import JournalFile, journal_files
+from qgt.execution.journal_file import JournalFile
 from qgt_backends.cirq import CirqBackend
 
 pytestmark = pytest.mark.filterwarnings("ignore:Taking up", "ignore:Stopped", "ignore:.*fork")
@@ -46,43 +42,15 @@ def train(backend):
     return repr([part.tolist() for part in seen])
 
 
-def in_child(work, answer):
-    """Do the work in a process of its own, write down how that ended, and return its status."""
-    if pid := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    try:
-        budget._SENT.clear()
-        answer.write_text(work())
-        os._exit(0)
-    except BaseException:
-        answer.write_text(traceback.format_exc())
-    finally:
-        os._exit(1)
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="The killed process is forked.")
 @pytest.mark.parametrize("provider", ["braket", "ibm"])
-def test_ten_broken_runs_finish_with_the_unbroken_results(provider, open_cloud, tmp_path):
+def test_eleven_broken_runs_finish_with_the_unbroken_results(provider, open_cloud, break_runs):
     cloud, backend = open_cloud(provider)
 
-    def command():
+    def command(_):
         with Journal():
             return train(backend(budget=10**6))
 
-    wanted, circuits, contacts = command(), cloud.circuits("COMPLETED"), cloud.contacts
-    troubles = {"kill": -signal.SIGKILL, "ctrl-c": 1, "failure": 1, "network": 1}
-    answer, generator = tmp_path / "answer", random.Random(provider)
-    for number in range(10):
-        shutil.rmtree(cloud.folder)
-        cloud.folder.mkdir()
-        cloud.trouble, cloud.contacts = list(troubles)[number % 4], 0
-        cloud.moment = generator.randrange(1, contacts - 3)
-        assert in_child(command, answer) == troubles[cloud.trouble], answer.read_text()
-        cloud.trouble = None
-        assert in_child(command, answer) == 0, answer.read_text()
-        assert answer.read_text() == wanted
-        assert (cloud.circuits("COMPLETED"), cloud.circuits("QUEUED")) == (circuits, 0)
-        assert journal_files() == []
+    break_runs(cloud, command, ["kill", *["kill", "ctrl-c", "failure"] * 3, "network"], provider)
 
 
 def test_when_task_132_of_144_fails_only_the_rest_is_sent(open_cloud):

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt.execution import Bill, Journal
+from qgt.execution import Bill
 from qgt.model import Transformer, emulated
 from qgt.reader import Rows
 from qgt.task import Answers, Task
 from qgt.workbench.evaluation.scoring import predictor
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.reading.sources import read_inputs
-from qgt.workbench.remote import estimate_remote_cost
+from qgt.workbench.remote import command_journal, estimate_remote_cost
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ def _billed(
 ) -> tuple[T, dict[str, Any]]:
     """Do work with the run's seed, if a remote device's budget covers it, and give its bill."""
     estimate_remote_cost(task, model.eval(), lambda copy: work(copy, SILENT), monitor)
-    with Journal(note=monitor.note), Bill() as bill, torch.random.fork_rng(devices=[]):
+    with command_journal(monitor), Bill() as bill, torch.random.fork_rng(devices=[]):
         torch.manual_seed(task.config.train.seed)
         result = work(model, monitor)
     return result, {"bill": bill.as_dict(), "emulated": emulated(model)}

@@ -6,13 +6,13 @@ import attrs
 import torch
 
 from qgt.dataset import Examples, Splits
-from qgt.execution import Bill, Journal
+from qgt.execution import Bill
 from qgt.model import Transformer, emulated
 from qgt.task import Scored, Task
 from qgt.workbench.evaluation.robustness import robustness
 from qgt.workbench.evaluation.scoring import score
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.remote import estimate_remote_cost
+from qgt.workbench.remote import command_journal, estimate_remote_cost
 from qgt.workbench.shots import shared_runner
 
 
@@ -88,5 +88,5 @@ def evaluate_model(
         return test(copy, SILENT, repeats) if repeats else score(task, copy, examples)
 
     estimate_remote_cost(task, model, as_on_device, monitor)
-    with Journal(note=monitor.note):
+    with command_journal(monitor):
         return test(model, monitor, repeats)

@@ -66,16 +66,18 @@ def fit(
     *,
     checkpointer: Checkpointer | None = None,
     plan: ShotPlan | None = None,
+    start: Checkpoint | None = None,
 ) -> History:
     """Train a model, and leave in it the weights that had the lowest validation loss.
 
-    With a `checkpointer`, training goes on from its last checkpoint and hands it new ones.
+    With a `checkpointer`, training goes on from its last checkpoint and hands it new ones. With
+    `start`, it goes on from that checkpoint.
     """
     if config.class_weights is not None and not splits.vocabulary.classes:
         raise ConfigError("train.class_weights needs classes, and this task has none. Unset it.")
     loop = _Loop(task, model, splits, config, monitor, checkpointer, plan)
-    if checkpointer and checkpointer.last:
-        loop.restore(checkpointer.last)
+    if start := start or (checkpointer.last if checkpointer else None):
+        loop.restore(start)
     return loop.run()
 
 

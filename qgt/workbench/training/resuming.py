@@ -22,7 +22,8 @@ from qgt.registry import installed
 from qgt.workbench.data import fingerprint
 from qgt.workbench.folders import CHECKPOINT, MANIFEST
 from qgt.workbench.machine import versions
-from qgt.workbench.monitor import Monitor
+from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.remote import training_journal
 from qgt.workbench.run_files import plugins, read_manifest, require_plugins, saved_config
 from qgt.workbench.training.checkpoints import Checkpoint, read_checkpoint
 
@@ -65,6 +66,16 @@ def has_finished(folder: Path, config: Config, checkpoint: Checkpoint | None) ->
             "Give another --out, or --overwrite in place of --resume."
         )
     return same
+
+
+def stopped_on_a_device(folder: Path, config: Config) -> bool:
+    """Tell whether this very config stopped in a folder, with remote jobs in its journal."""
+    unfinished = (folder / CHECKPOINT).exists() and not (folder / MANIFEST).exists()
+    if not (unfinished and training_journal(config, folder, SILENT).has_earlier_attempt):
+        return False
+    checkpoint = read_checkpoint(folder)
+    saved = saved_config(checkpoint.facts["run"]["config"]) if checkpoint else None
+    return saved is not None and not any(_differences(saved, config))
 
 
 @attrs.define

@@ -1,0 +1,142 @@
+"""Qiskit's route to a device, on fake devices and on a mock of IBM's service."""
+
+import math
+from unittest import mock
+
+import pytest
+import qiskit_ibm_runtime
+import torch
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error
+from scipy import stats
+
+import qgt
+from qgt import Circuit, ops
+from qgt.errors import ConfigError, LimitError
+from qgt.workbench.commands.results import show_result
+from qgt_backends.qiskit import QiskitBackend, fake_device
+from qgt_backends.qiskit.placement import transpiled
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*has no QubitProperties")
+
+SHOTS = 2000  # As `sampled` takes by default.
+
+
+def spy(device, monkeypatch):
+    """Return a mock that sees each batch of circuits that the device is given."""
+    monkeypatch.setattr(device, "run", mock.Mock(wraps=device.run))
+    return device.run
+
+
+def assert_in_instruction_set(circuit, device):
+    for step in circuit.data:
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+        assert device.target.instruction_supported(step.name, qubits), (step.name, qubits)
+
+
+def test_a_fake_ibm_device_routes_and_is_noisy_and_repeatable(monkeypatch, sampled, assert_right):
+    backend = {"name": "qiskit", "device": "FakeManilaV2"}
+    run = spy(fake_device("FakeManilaV2"), monkeypatch)
+    assert_right(backend, slack=0.25)  # Its read-out errors on four qubits add up to 0.2 at most.
+    for circuit in run.call_args.args[0]:
+        assert_in_instruction_set(circuit, fake_device("FakeManilaV2"))
+        assert circuit.count_ops()["cx"] > 4  # That many before routing.
+    got = sampled(backend, seed=1)
+    assert got[sampled("native", None) < 1e-9].sum() > 0.05
+    assert got.equal(sampled(backend, seed=1))
+
+
+def test_a_fake_device_is_named_on_the_command_line_and_needs_no_budget(
+    trained, qgt_command, capsys
+):
+    flags = ["--backend", "qiskit", "--set", "backend.device=FakeManilaV2", "--shots", 50]
+    result, _ = qgt_command("evaluate", trained, "--limit", 1, *flags)
+    assert result["bill"]["shots"] == 50 * result["bill"]["circuits"] > 0
+    assert result["bill"]["devices"] == ["simulated FakeManilaV2, with its calibrated noise"]
+    show_result(result)
+    assert "Device: simulated FakeManilaV2, with its calibrated noise." in capsys.readouterr().out
+
+
+def test_rows_are_independent_where_aer_simulates_shot_by_shot():
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(0.1, 1), "h")
+    backend = QiskitBackend(device=AerSimulator(method="statevector", noise_model=model))
+    plus, rows, shots = Circuit(6, map(ops.H, range(6))), torch.zeros(4, 0), 6001
+    outcomes = qgt.Probabilities(range(6))
+    counts = qgt.run(plus, outcomes, inputs=rows, backend=backend, shots=shots, seed=0) * shots
+    torch.testing.assert_close(counts, counts.round())
+    pearson = (counts[::2] - counts[1::2]).square().sum() / (2 * shots / 64)
+    low, high = stats.chi2.interval(1 - 1e-4, 2 * 63)  # Shared shots give about a third of 126.
+    assert low < pearson < high
+
+
+def test_qubits_laid_out_on_positions_5_and_7_keep_their_marginal(monkeypatch):
+    line = [[a, b] for a in range(8) for b in range(8) if abs(a - b) == 1]
+    device = GenericBackendV2(8, coupling_map=line, noise_info=False, seed=0)
+    run = spy(device, monkeypatch)
+    circuit = Circuit(2, [ops.X(0), ops.CX(0, 1), ops.X(0)])
+    backend = QiskitBackend(device=device, layout=(5, 7))
+    got = qgt.run(circuit, qgt.Probabilities([0, 1]), backend=backend, shots=100)
+    assert got.tolist() == [0, 1, 0, 0]
+    (sent,) = run.call_args.args[0]
+    assert sent.layout.initial_index_layout(filter_ancillas=True) == [5, 7]
+    assert_in_instruction_set(sent, device)
+
+
+def test_a_qiskit_devices_limits_are_kept(monkeypatch, sampled, assert_right):
+    class Small(GenericBackendV2):
+        max_circuits, max_shots = 2, SHOTS
+
+    device = Small(4, noise_info=False, seed=0)
+    run = spy(device, monkeypatch)
+    assert_right(QiskitBackend(device=device))
+    assert [len(call.args[0]) for call in run.call_args_list] == [2, 1]
+    with pytest.raises(LimitError, match="at most 2,000 shots"):
+        sampled(QiskitBackend(device=device), SHOTS + 1)
+    with pytest.raises(LimitError, match="does not fit"):
+        sampled(QiskitBackend(device=device, layout=(0, 1, 2, 9)))
+    with pytest.raises(ConfigError, match=r"generic_backend_4q\) gives samples only. Set shots"):
+        sampled(QiskitBackend(device=device), None)
+
+
+def test_folded_gates_reach_a_qiskit_device(monkeypatch):
+    device = GenericBackendV2(2, noise_info=False, seed=0)
+    run = spy(device, monkeypatch)
+    bell, backend = Circuit(2, [ops.H(0), ops.CX(0, 1)]), QiskitBackend(device=device)
+    qgt.run(bell, qgt.Expectations(["ZZ"]), backend=backend, shots=9, noise={"mitigation": "zne"})
+    assert [call.args[0][0].count_ops()["cx"] for call in run.call_args_list] == [1, 3, 5]
+
+
+def test_a_real_ibm_name_goes_through_the_runtimes_sampler(services, monkeypatch, assert_right):
+    fake, sampler = fake_device("FakeManilaV2"), qiskit_ibm_runtime.SamplerV2
+    client = mock.Mock(**{"backend_properties.return_value": fake.properties().to_dict()})
+    device = qiskit_ibm_runtime.IBMBackend(fake.configuration(), services.ibm, client)
+    services.ibm.side_effect = None
+    services.ibm.return_value.backend.return_value = device
+    made = mock.Mock(side_effect=lambda mode: sampler(fake, {"simulator": {"seed_simulator": 0}}))
+    monkeypatch.setattr(qiskit_ibm_runtime, "SamplerV2", made)
+    assert_right({"name": "qiskit", "device": "ibm_mock", "budget": 3 * SHOTS}, slack=0.25)
+    services.ibm.return_value.backend.assert_called_once_with("ibm_mock")
+    made.assert_called_once_with(mode=device)
+    backend = {"name": "qiskit", "device": "ibm_mock", "budget": 10**6}
+    flipped, rows = Circuit(2, [ops.X(1)]), torch.zeros(3, 0)  # No parameter to broadcast.
+    got = qgt.run(flipped, qgt.Probabilities([0, 1]), inputs=rows, backend=backend, shots=99)
+    assert got.argmax(-1).tolist() == [1, 1, 1]
+
+
+def test_a_circuit_is_placed_by_calibration_and_off_dead_couplers():
+    device = fake_device("FakeSherbrooke")
+    ghz = Circuit(8, [ops.H(0), *(ops.CX(i, i + 1) for i in range(7))])
+    pairs = Circuit(9, [ops.CX(a, b) for a in range(9) for b in range(a)])
+    dead = {pair for pair, gate in device.target["ecr"].items() if gate.error >= 1}
+    assert (6, 5) in dead or (5, 6) in dead
+
+    def fidelity(circuit, layout=None, verbatim=False):
+        sent = transpiled(circuit, qgt.Probabilities([0, 7]), device, layout, verbatim)
+        steps = [(s.name, tuple(sent.find_bit(q).index for q in s.qubits)) for s in sent.data]
+        return math.prod(1 - device.target[name][qubits].error for name, qubits in steps)
+
+    assert fidelity(ghz) > 0.9
+    assert fidelity(ghz, verbatim=True) > 0.9
+    assert fidelity(pairs) > 0
