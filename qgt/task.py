@@ -202,6 +202,10 @@ class Task(abc.ABC):
         """Return further JSON data for the result of a test, such as a confusion matrix."""
         return {}
 
+    def tables(self, result: Mapping[str, Any]) -> list[list[list[str]]]:
+        """Return tables of a result's `details` to show below its scores, each header first."""
+        return []
+
     def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
         """Draw a result, `details` included. Each key names a file; a label is a caption."""
         return {}

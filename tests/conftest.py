@@ -26,3 +26,11 @@ def journals(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(budget, "_UNSETTLED", {})
     monkeypatch.setattr(journal, "_OF_PROCESS", journal.Journal())
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    """Forget what a test registers. Later tests would list it, and send it to their workers."""
+    from qgt.registry import installed
+
+    monkeypatch.setattr(installed(), "_entries", dict(installed()._entries))

@@ -184,26 +184,32 @@ def resolve_choice(slot: str, choice: Choice) -> dict[str, Any]:
     """Check a choice and return it as a table of its name and all its options.
 
     >>> resolve_choice("selector", {"name": "topk", "k": 3})
-    {'name': 'topk', 'k': 3}
+    {'name': 'topk', 'k': 3, 'threshold': None}
     """
     name, _, options = _lookup(slot, choice)
     return {"name": name, **attrs.asdict(options)}
 
 
+def components(model: nn.Module) -> list[Component]:
+    """Return every component in `model`, in the order of its modules."""
+    return [module for module in model.modules() if isinstance(module, Component)]
+
+
 def quantum_parameters(model: nn.Module) -> list[nn.Parameter]:
     """Return the parameters of `model` that are angles of circuits."""
-    return [
-        component.get_parameter(name)
-        for component in model.modules()
-        if isinstance(component, Component)
-        for name in component.circuit_parameters
-    ]
+    parts = components(model)
+    return [part.get_parameter(name) for part in parts for name in part.circuit_parameters]
+
+
+def parameter_counts(model: nn.Module) -> dict[str, int]:
+    """Return how many of a model's parameters are "classical", and how many "quantum"."""
+    quantum = sum(p.numel() for p in quantum_parameters(model))
+    return {"classical": sum(p.numel() for p in model.parameters()) - quantum, "quantum": quantum}
 
 
 def emulated(model: nn.Module) -> list[str]:
     """Return "slot:name" for each component of `model` that does not run its circuits."""
-    components = [module for module in model.modules() if isinstance(module, Component)]
-    return sorted({f"{part.slot}:{part.name}" for part in components if part.emulates})
+    return sorted({f"{part.slot}:{part.name}" for part in components(model) if part.emulates})
 
 
 def _lookup(slot: str, choice: Choice) -> tuple[str, type[Component], Any]:

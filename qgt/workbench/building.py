@@ -6,10 +6,11 @@ from typing import Any
 
 import attrs
 import torch
+from torch import Tensor
 
 from qgt.config import BackendConfig, Config, read_config
 from qgt.dataset import Vocabulary
-from qgt.errors import ConfigError
+from qgt.errors import ConfigError, RunError
 from qgt.execution import Runner
 from qgt.model import Transformer, resolve_choice
 from qgt.workbench.controls import check_controls, config_controls
@@ -51,6 +52,21 @@ def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
     check_controls(model, config)
     share_shots(model, config, vocabulary)
     return model
+
+
+def load_weights(model: Transformer, weights: Mapping[str, Tensor], where: str) -> None:
+    """Put a run's weights into a model. `where` follows "The weights" in the error.
+
+    Raises:
+        RunError: If they do not fit.
+    """
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise RunError(
+            f"The weights {where} do not fit this model: {str(error).splitlines()[1].strip()} "
+            "Keep the sizes and the trainable components that the run was trained with."
+        ) from None
 
 
 def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> None:

@@ -6,7 +6,7 @@ import attrs
 import torch
 
 from qgt.config import Config
-from qgt.execution import Controls
+from qgt.execution import Controls, Trace
 from qgt.execution.controls import as_controls, check_keys
 from qgt.execution.dry_run import DryRun
 from qgt.model import Transformer
@@ -24,14 +24,17 @@ def check_controls(model: Transformer, config: Config) -> None:
     """
     if (controls := config_controls(config)) is None:
         return
-    stages = contextvars.Context().run(_stages, model)
+    trace = contextvars.Context().run(dry_pass, model)
+    stages = list(dict.fromkeys([*(call.stage for call in trace.calls), *trace.stages]))
     for kind, keys in attrs.asdict(controls, recurse=False).items():
         check_keys(set(keys) - {"*"}, stages, f"controls.{kind}: ")
 
 
-def _stages(model: Transformer) -> list[str]:
+def dry_pass(model: Transformer) -> Trace:
+    """Return the trace of a seeded pass that runs no circuit and leaves the model as it was."""
     training = model.training
     with DryRun(simulate=False) as trace, torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
         model.eval()(model.random_inputs(1))
     model.train(training)
-    return list(dict.fromkeys([*(call.stage for call in trace.calls), *trace.stages]))
+    return trace

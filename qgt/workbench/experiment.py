@@ -12,7 +12,8 @@ import torch
 from qgt.config import Config
 from qgt.dataset import Splits
 from qgt.errors import RunError
-from qgt.model import Component, Transformer, quantum_parameters
+from qgt.model import Transformer
+from qgt.model.component import components, parameter_counts
 from qgt.task import Task
 from qgt.workbench.building import build_model, config_from, resolve_components, share_shots
 from qgt.workbench.data import fingerprint, load_data, make_task
@@ -178,7 +179,7 @@ def train_on(
             )
             scored = seeded_score(task, model, splits.test, monitor)
         result = summarize(task, model, scored, splits.test, splits, bill) | {
-            "parameters": _parameters(model),
+            "parameters": parameter_counts(model),
             "steps": history.steps,
             "best_step": history.best_step,
             "stopped_by": history.stopped_by,
@@ -187,6 +188,7 @@ def train_on(
             "gradients": pool(history.gradients),
             "warnings": history.warnings,
             "changes": record.changes,
+            "notes": splits.notes,
             "history": {key: getattr(history, key) for key in ("train", "valid", "gradients")},
         }
         monitor.record_metrics(history.steps, {f"test.{k}": v for k, v in result["test"].items()})
@@ -209,21 +211,15 @@ def train_on(
 def _introduce(config: Config, model: Transformer, splits: Splits, monitor: Monitor) -> None:
     sizes = ", ".join(f"{size:,} {name}" for name, size in splits.sizes().items())
     tokens = f"; vocabulary {len(splits.vocabulary):,}" if len(splits.vocabulary) else ""
-    source, counts = Path(config.data.source).name, _parameters(model)
-    parts = (module for module in model.modules() if isinstance(module, Component))
+    source, counts = Path(config.data.source).name, parameter_counts(model)
     for note in (
         f"Data {source}: {sizes} examples; context {model.context}{tokens}.",
         *splits.notes,
         f"Model {config.preset}: {counts['classical']:,} classical and {counts['quantum']:,} "
         "circuit parameters.",
-        *dict.fromkeys(f"Hint: {hint}" for part in parts for hint in part.hints),
+        *dict.fromkeys(f"Hint: {hint}" for part in components(model) for hint in part.hints),
     ):
         monitor.note(note)
-
-
-def _parameters(model: Transformer) -> dict[str, int]:
-    quantum = sum(p.numel() for p in quantum_parameters(model))
-    return {"classical": sum(p.numel() for p in model.parameters()) - quantum, "quantum": quantum}
 
 
 def _train_and_test(

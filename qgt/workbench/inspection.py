@@ -10,7 +10,6 @@ import attrs
 import torch
 
 from qgt.config import Config
-from qgt.config.files import read_toml
 from qgt.errors import ConfigError, RunError, suggest
 from qgt.execution import CostModel
 from qgt.execution.cost_model import make_cost_model
@@ -23,7 +22,7 @@ from qgt.workbench.costing.summary import Resources
 from qgt.workbench.data import load_splits, make_task
 from qgt.workbench.evaluation.prediction import encode_one
 from qgt.workbench.held import overrides_for
-from qgt.workbench.run_files import read_manifest, saved_config
+from qgt.workbench.run_files import read_run_config
 from qgt.workbench.runs import Run, open_run
 
 Source = Run | Config | str | Path
@@ -110,8 +109,7 @@ def _is_folder(source: str | Path) -> bool:
 
 def _open_on_native(folder: Path, overrides: Mapping[str, Any]) -> Run:
     """Open a run without its own backend, which may not even be installed."""
-    read_manifest(folder)
-    config = countable(saved_config(read_toml(folder / "config.toml")).updated(overrides))
+    config = countable(read_run_config(folder).updated(overrides))
     backend = attrs.asdict(config.backend, filter=attrs.filters.exclude("options"))
     train = {**overrides.get("train", {}), "device": "cpu"}
     with torch.random.fork_rng(devices=[]), DryRun():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qgt.config import Config
+from qgt.config.files import read_toml
 from qgt.config.tables import without_budget
 from qgt.errors import RunError
 from qgt.limits import read_json
@@ -85,6 +86,12 @@ def saved_config(table: Mapping[str, Any]) -> Config:
     if config.data.rules or config.data.source in installed().names("dataset"):
         return config
     return config.updated({"data": {"rules": 1}})  # It was stored before the rules had a number.
+
+
+def read_run_config(folder: Path) -> Config:
+    """Return the config of a finished run."""
+    read_manifest(folder)
+    return saved_config(read_toml(folder / "config.toml"))
 
 
 def plugins(config: Config) -> dict[str, str]:

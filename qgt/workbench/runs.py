@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qgt.config import Config
-from qgt.config.files import read_toml
 from qgt.config.overrides import parse_overrides
 from qgt.dataset import Examples, Splits, Vocabulary
 from qgt.errors import ConfigError, QgtError, RunError
@@ -22,7 +21,7 @@ from qgt.limits import read_json
 from qgt.model import Transformer
 from qgt.options import structure
 from qgt.task import Scored, Task
-from qgt.workbench.building import build_model, share_shots
+from qgt.workbench.building import build_model, load_weights, share_shots
 from qgt.workbench.data import (
     file_examples,
     fingerprint,
@@ -36,7 +35,7 @@ from qgt.workbench.display.images import render
 from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.samples import Samples
-from qgt.workbench.display.scores import Evaluation, loss_plot, score_table
+from qgt.workbench.display.scores import Evaluation, loss_plot, score_blocks, score_table
 from qgt.workbench.display.tables import Table
 from qgt.workbench.evaluation import prediction
 from qgt.workbench.evaluation.testing import evaluate_model, task_facts
@@ -46,11 +45,12 @@ from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.run_files import (
     METRICS,
     read_manifest,
+    read_run_config,
     require_plugins,
-    saved_config,
     write_run,
 )
 from qgt.workbench.tensor_files import read_tensors, tensor_bytes
+from qgt.workbench.training.gradients import warning
 
 _TEST_EXAMPLES = "test.safetensors"
 
@@ -92,7 +92,12 @@ class Run(Result):
     @property
     def result(self) -> dict[str, Any]:
         """The outcome of training: the figures of "test" and "floor", the "bill" and more."""
-        return {key: value for key, value in self._stored().items() if key != "history"}
+        return {k: value for k, value in self._stored().items() if k not in ("history", "notes")}
+
+    @property
+    def notes(self) -> list[str]:
+        """How the data was read, and what may mislead: columns left out, overlap between splits."""
+        return list(self._stored().get("notes", ()))
 
     @property
     def history(self) -> dict[str, Any]:
@@ -180,7 +185,7 @@ class Run(Result):
         examples, splits = run.test_examples(monitor)
         examples = Examples(examples.inputs[:limit], examples.targets[:limit])
         result = evaluate_model(run.task, run.model, examples, splits, repeats, monitor)
-        return Evaluation({"run": self.folder and str(self.folder), **result})
+        return Evaluation(run.task, {"run": self.folder and str(self.folder), **result})
 
     def test_examples(self, monitor: Monitor = SILENT) -> tuple[Examples, Splits | None]:
         """Return the examples that `evaluate` scores, and the splits if they are one of them."""
@@ -248,8 +253,15 @@ class Run(Result):
     def _main_table(self) -> Table:
         return score_table(self.result)
 
+    def _blocks(self) -> list[Block]:
+        if self._metrics is None:
+            return [f"A trained model of the preset {self.config.preset}. Its result is not known."]
+        troubles = map(warning, self.result["warnings"])
+        return [*score_blocks(self.task, self.result), *troubles, *self.notes]
+
     def _pictures(self) -> list[Block]:
-        return [Picture(str(plot.get_label()), render(plot)) for plot in self.plots().values()]
+        plots = {} if self._metrics is None else self.plots()
+        return [Picture(str(plot.get_label()), render(plot)) for plot in plots.values()]
 
 
 def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:
@@ -291,7 +303,7 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     weights = read_tensors(folder / "weights.safetensors")
     with contextlib.suppress(RunError), reading(folder / METRICS) as path:
         metrics = dict(read_json(path))  # The model is of use without it.
-    saved = saved_config(read_toml(folder / "config.toml"))
+    saved = read_run_config(folder)
     config = _overridden(saved.updated({"train": {"device": "cpu"}}), overrides or {})
     require_plugins(config, recorded)
     model = _restored(config, vocabulary, weights, f"in {folder}")
@@ -326,13 +338,7 @@ def _restored(
 ) -> Transformer:
     with torch.random.fork_rng(devices=[]):
         model = build_model(config, vocabulary)
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
-        raise RunError(
-            f"The weights {where} do not fit this model: {str(error).splitlines()[1].strip()} "
-            "Keep the sizes and the trainable components that the run was trained with."
-        ) from None
+    load_weights(model, weights, where)
     if config.backend.split == "variance":
         share_shots(model, config, vocabulary)
     return model.eval()

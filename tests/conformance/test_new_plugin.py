@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import qgt
 from qgt.registry import COMPONENT_SLOTS, installed
 from qgt.workbench.cli import main
 
@@ -48,6 +49,24 @@ def test_a_new_reader_takes_its_files_compressed_or_not(command, monkeypatch, tm
     Path("new.svm.gz").write_bytes(gzip.compress(b"1 1:6\n0 1:1\n"))
     answers = json.loads(command(main, "predict", "run", "--data=new.svm.gz", "--json").out)
     assert len(answers["predictions"]) == 2
+
+
+def test_a_new_task_works_in_every_command(command, monkeypatch, tmp_path):
+    def run(*arguments):
+        return json.loads(command(main, *arguments, "--json").out)
+
+    install("task", folder := tmp_path / "plugin", command, monkeypatch)
+    monkeypatch.chdir(folder)
+    train = re.search(r"^qgt (train .*)", Path("README.md").read_text(), re.M)[1].split()
+    result = run(*train, "--out=run", "--set=train.steps=40", "--set=train.lr=0.02")
+    assert result["test"]["mae"] < result["floor"]["mae"] / 2
+    assert run("evaluate", "run")["test"] == result["test"]
+    assert run("predict", "run", "6,0")["predictions"][0]["value"] > 3
+    assert "median" in Path(run("report", "run")["report"]).read_text("utf-8")
+    assert run("resources", "run")["bill"]["circuits"]
+    settings = {"data.task": "my-Own", "data.label": "y", "train.steps": 1}
+    found = qgt.compare("classical", "example.csv", settings=settings, seeds=2, rates=[0.01])
+    assert found.as_dict()["metric"] == "test.mae"
 
 
 @pytest.mark.parametrize("slot", [*COMPONENT_SLOTS, "backend"])

@@ -264,6 +264,14 @@ def test_the_twin_of_a_soft_gate_keeps_every_key():
     assert rivals(config_of("selector", "gate"), WORDS)[TWIN].model.selector == {"name": "dense"}
 
 
+def test_the_twin_of_a_search_above_a_threshold_keeps_the_same_keys():
+    config = config_of("selector", {"name": "grover", "threshold": 0.5, "emulate": True})
+    twin = build_model(rivals(config, WORDS)[TWIN], WORDS).blocks[0].mixer.attention.selector
+    scores = torch.tensor([[[[0.9, 0.1, 0.6, 0.7, 0.8]]]])
+    keep = twin(Scores.of(scores), torch.arange(5) < 4)
+    assert keep.flatten().tolist() == [True, False, True, True, False]
+
+
 def test_a_twin_follows_the_placement_of_components():
     placed = {
         "layers": 2,

@@ -28,7 +28,8 @@ class GroverSelector(Selector):
 
     def __init__(self, site: Site, options: Search) -> None:
         super().__init__(site, options)
-        self.emulates, self.twin_options = options.emulate, {"k": options.k}
+        self.emulates = options.emulate
+        self.twin_options = {"k": options.k, "threshold": options.threshold}
         if options.oracle == "coherent" and "scorer" in site.choices:
             scorer, _ = split_choice(site.choices["scorer"], "scorer")
             if getattr(installed().get("scorer", scorer), "family", None) == "classical":

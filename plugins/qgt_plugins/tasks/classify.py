@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PENALTIES = (1.0, 0.25)
+_MOST_SHOWN = 10
 
 
 class Classify(RowTask):
@@ -141,6 +142,14 @@ class Classify(RowTask):
                 for at, name in enumerate(self.vocabulary.classes)
             ],
         }
+
+    def tables(self, result: Mapping[str, Any]) -> list[list[list[str]]]:
+        """Show the confusion matrix, unless it is too wide."""
+        if self.outputs > _MOST_SHOWN:
+            return []
+        rows = list(enumerate(zip(self.vocabulary.classes, result["confusion"], strict=True), 1))
+        header = ["True \\ predicted", *(f"#{number}" for number, _ in rows)]
+        return [[header, *([f"#{number} {name}", *map(str, row)] for number, (name, row) in rows)]]
 
     def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
         """Draw the curves and the confusion matrix."""

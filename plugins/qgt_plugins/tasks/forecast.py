@@ -16,7 +16,7 @@ from qgt.dataset import Examples, Scaling, Splits, Vocabulary
 from qgt.errors import ConfigError, DataError, LimitError, listing
 from qgt.reader import Rows
 from qgt.task import Answers, Metric, Predictor, Scored, Task
-from qgt_plugins.tasks.regress import errors
+from qgt_plugins.tasks.regress import errors, target_tables
 from qgt_plugins.tasks.series import Forecaster, Windows, find_period
 
 if TYPE_CHECKING:
@@ -188,6 +188,10 @@ class Forecast(Task):
                 for name, found, true in columns
             ]
         }
+
+    def tables(self, result: Mapping[str, Any]) -> list[list[list[str]]]:
+        """Show each target's own figures, if there are several."""
+        return target_tables(result["targets"])
 
     def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
         """Draw the last forecasts of the test split, and the error by step ahead."""

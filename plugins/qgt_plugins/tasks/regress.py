@@ -1,6 +1,6 @@
 """The task `regress`: one number or several for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PLOTTED = 500
+_MOST_SHOWN = 10
 
 
 class Regress(RowTask):
@@ -130,6 +131,10 @@ class Regress(RowTask):
             ]
         }
 
+    def tables(self, result: Mapping[str, Any]) -> list[list[list[str]]]:
+        """Show each target's own figures, if there are several."""
+        return target_tables(result["targets"])
+
     def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
         """Draw the predicted values against the true ones."""
         from qgt_plugins.tasks.plots import parity_plot
@@ -172,6 +177,13 @@ def errors(answers: Tensor, targets: Tensor) -> dict[str, float]:
         return found
     unexplained = gaps.square().mean(0) / targets.var(0, correction=0)
     return found | {"r2": 1 - float(unexplained.mean())}
+
+
+def target_tables(targets: Sequence[Mapping[str, Any]]) -> list[list[list[str]]]:
+    """Return a table of the `errors` of each named target, if there are from two to ten."""
+    titles = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+    rows = [[t["name"], *(f"{t[k]:.4g}" if k in t else "-" for k in titles)] for t in targets]
+    return [[["Target", *titles.values()], *rows]] if 1 < len(rows) <= _MOST_SHOWN else []
 
 
 def _numbers(rows: Rows) -> NDArray[np.float64]:

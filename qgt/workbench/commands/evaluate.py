@@ -28,11 +28,12 @@ def evaluate(
     """Score a trained run on its test split."""
     overrides = flags.overrides(settings, backend, shots, data)
     with terminal.progress_bar() as monitor:
-        from qgt.workbench import experiment
+        from qgt.workbench.runs import open_run
 
-        result = experiment.evaluate(run, overrides, limit=limit, repeats=repeats, monitor=monitor)
+        opened = open_run(run, overrides)
+        result = opened.evaluate(limit=limit, repeats=repeats, monitor=monitor)
     if as_json:
         terminal.show_json(result)
     else:
-        show_result(result)
+        show_result(result, opened.task.tables(result))
         show_robustness(result)

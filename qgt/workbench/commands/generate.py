@@ -6,7 +6,7 @@ import typer
 
 from qgt.errors import ConfigError
 from qgt.workbench.commands import flags, terminal
-from qgt.workbench.display.text import truncation_note
+from qgt.workbench.display.text import caveats
 
 
 def generate(
@@ -57,10 +57,8 @@ def generate(
         terminal.show_json(result)
     else:
         terminal.show(result["text"])
-        if truncated := truncation_note(result["bill"]):
-            terminal.say(truncated)
-        if result["emulated"]:
-            terminal.say(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+        for caveat in caveats(result):
+            terminal.say(caveat)
     for note in result.get("notes", ()):
         terminal.say(note)
 

@@ -7,10 +7,10 @@ import typer
 
 from qgt.errors import ConfigError, RunError
 from qgt.workbench.commands import flags, terminal
+from qgt.workbench.display.text import caveats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-from qgt.workbench.display.text import truncation_note
 
 
 def predict(
@@ -50,10 +50,8 @@ def predict(
     names = [answer["input"] for answer in result["predictions"]]
     rows = zip(names, *answers.columns.values(), strict=True)
     terminal.show_table(["Input", *answers.columns], rows, numbers=False)
-    if truncated := truncation_note(result["bill"]):
-        terminal.show(truncated)
-    if result["emulated"]:
-        terminal.show(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+    for caveat in caveats(result):
+        terminal.show(caveat)
 
 
 def _save_plot(plots: "dict[str, Figure]", path: Path | None, run: Path) -> Path | None:

@@ -1,17 +1,16 @@
 """The tables that end `qgt train` and `qgt evaluate`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qgt.workbench.commands.terminal import show, show_table
-from qgt.workbench.display.text import metric_text, metric_title, named_scores, truncation_note
+from qgt.workbench.display.text import caveats, manner, metric_text, metric_title, named_scores
 
-_MOST_CLASSES = 10
 _COSTS = ("circuits", "shots", "qubits", "two_qubit_gates")
 
 
-def show_result(result: Mapping[str, Any]) -> None:
-    """Show the test score beside a trivial floor and any Bayes limit, and the quantum bill."""
+def show_result(result: Mapping[str, Any], tables: Iterable[list[list[str]]] = ()) -> None:
+    """Show the test score beside its floors, the task's own `tables`, and the quantum bill."""
     scores, names = named_scores(result, "model"), list(result["test"])
     show_table(
         [f"Test ({result['examples']['test']:,} examples)", *map(metric_title, names)],
@@ -27,22 +26,9 @@ def show_result(result: Mapping[str, Any]) -> None:
             show(f"The model's loss is no lower than that of the {who}.")
     if test.get("accuracy", 0) > bayes.get("accuracy", 1):
         show("The limit is an expectation: a finite test split can land above it by chance.")
-    if 1 < len(targets := result.get("targets", ())) <= _MOST_CLASSES:
+    for header, *rows in tables:
         show("")
-        show_table(
-            ["Target", *map(metric_title, names[1:])],
-            [[t["name"], *(metric_text(name, t.get(name)) for name in names[1:])] for t in targets],
-            numbers=True,
-        )
-    classes = result.get("classes")
-    if classes and len(classes) <= _MOST_CLASSES:
-        show("")
-        numbered = list(enumerate(zip(classes, result["confusion"], strict=True), 1))
-        show_table(
-            ["True \\ predicted", *(f"#{number}" for number, _ in numbered)],
-            [[f"#{number} {kind['name']}", *map(str, row)] for number, (kind, row) in numbered],
-            numbers=True,
-        )
+        show_table(header, rows, numbers=True)
     show("")
     bill = result["bill"]
     if bill["circuits"]:
@@ -52,13 +38,8 @@ def show_result(result: Mapping[str, Any]) -> None:
             [[name, *(f"{costs[key]:,}" for key in _COSTS)] for name, costs in stages],
             numbers=True,
         )
-        drawn = any(noise["trajectories"] for noise in bill["noise"])
-        plain = "approximately" if (truncated := truncation_note(bill)) else "exactly"
-        mode = "with shots" if bill["shots"] else "as random trajectories" if drawn else plain
         gradients = f"; gradients: {', '.join(bill['gradients'])}" if bill["gradients"] else ""
-        show(f"\nCircuits ran {mode} on {', '.join(bill['backends'])}{gradients}.")
-        if truncated:
-            show(truncated)
+        show(f"\nCircuits ran {manner(bill)} on {', '.join(bill['backends'])}{gradients}.")
         for device in bill.get("devices", ()):
             show(f"Device: {device}.")
         chances = [(costs["success_probability"], name) for name, costs in bill["stages"].items()]
@@ -69,14 +50,12 @@ def show_result(result: Mapping[str, Any]) -> None:
             )
         for noise in bill["noise"]:
             show(f"Noise: {', '.join(f'{k} {v}' for k, v in noise.items() if _is_set(v))}.")
-        if bill["simulator_only"]:
-            show("Simulator only: values were sampled, but gradients were exact and not billed.")
     else:
         show("No circuits ran.")
     if own := [f"{s} {n:,}" for s, n in result["stage_shots"].items() if s != "*" and n]:
         show(f"Shots for each circuit: {', '.join(own)}.")
-    if result["emulated"]:
-        show(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+    for caveat in caveats(result):
+        show(caveat)
 
 
 def _is_set(value: Any) -> bool:

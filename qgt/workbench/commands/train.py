@@ -57,7 +57,7 @@ def train(
         terminal.show_json(result)
         return
     terminal.say("")
-    show_result(result)
+    show_result(result, run.task.tables(result))
     next_step = "generate {}" if run.task.generates else "predict {} INPUT"
     terminal.show(
         f"Stopped by train.{result['stopped_by']} after {result['steps']:,} steps and "

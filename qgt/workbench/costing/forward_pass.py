@@ -9,11 +9,11 @@ from torch import Tensor
 
 from qgt.config import Config, ModelConfig
 from qgt.dataset import Vocabulary
-from qgt.errors import ConfigError, LimitError
+from qgt.errors import LimitError
 from qgt.execution.dry_run import DryRun
 from qgt.model import Transformer
 from qgt.registry import installed
-from qgt.workbench.building import build_model, share_shots
+from qgt.workbench.building import build_model, load_weights, share_shots
 from qgt.workbench.costing.tracing import trace_forward
 from qgt.workbench.simulation import on_native
 
@@ -62,21 +62,11 @@ def forward_pass(
         torch.manual_seed(config.train.seed)
         model = build_model(config, vocabulary)
         if weights is not None:
-            _load(model, weights)
+            load_weights(model, weights, "of this run")
             share_shots(model, config, vocabulary)
         torch.manual_seed(config.train.seed)
         ids = model.random_inputs(1)
     return ForwardPass(config, vocabulary, model, ids, steps)
-
-
-def _load(model: Transformer, weights: Mapping[str, Any]) -> None:
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError:
-        raise ConfigError(
-            "The run's weights do not fit the model of these settings. Keep its sizes and its "
-            "trainable components, or count a preset."
-        ) from None
 
 
 def _check_size(model: ModelConfig) -> None:

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from qgt.execution import Charge, CostModel, Trace, shots_needed
 from qgt.execution.cost_model import make_cost_model
 from qgt.execution.precision import check_precision
-from qgt.model import Selector, emulated, quantum_parameters
+from qgt.model import Selector, emulated
+from qgt.model.component import parameter_counts
 from qgt.workbench.costing.bounds import encoding_error, layer_bound, sample_bound
 from qgt.workbench.costing.forward_pass import ForwardPass
 from qgt.workbench.costing.tracing import trace_training_step
-from qgt.workbench.costing.twin import count_parameters, twin_cost
+from qgt.workbench.costing.twin import twin_cost
 
 Figures = dict[str, Any]
 
@@ -49,7 +50,7 @@ def count_resources(
     passed, step = (_Counted(t, shots_needed(t, epsilon, delta)) for t in (trace, step_trace))
     columns = [make_cost_model("as-built"), *beside]
     table = passed.table(columns)
-    quantum, parameters = sum(p.numel() for p in quantum_parameters(model)), count_parameters(model)
+    parameters, depth = parameter_counts(model), table["total"]["depth"]
     return {
         "tokens": tokens,
         "epsilon": epsilon,
@@ -67,10 +68,10 @@ def count_resources(
         "costs": {
             name: _costs(cost, passed, step, forward.steps) for name, cost in (costs or {}).items()
         },
-        "parameters": {"classical": parameters - quantum, "quantum": quantum},
+        "parameters": parameters,
         "twin": twin_cost(config, forward.vocabulary, model, forward.ids),
         "block_encodings": encoding_error(model),
-        "sample_bound": sample_bound(parameters, table["total"]["depth"], epsilon, delta),
+        "sample_bound": sample_bound(sum(parameters.values()), depth, epsilon, delta),
         "layer_bound": layer_bound(tokens, config.model.d_model, max(kept, default=0) or tokens),
     }
 

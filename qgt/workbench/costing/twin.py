@@ -15,6 +15,7 @@ from qgt.config.tables import Table, without_none
 from qgt.dataset import Vocabulary
 from qgt.errors import PluginError
 from qgt.model import Component, Transformer, resolve_choice
+from qgt.model.component import components
 from qgt.registry import PLACES, SLOT_DEFAULTS, installed
 from qgt.workbench.building import build_model
 from qgt.workbench.simulation import exact_on_native
@@ -30,10 +31,10 @@ def classical_twin(config: Config, vocabulary: Vocabulary, model: nn.Module) -> 
     """
     config = attrs.evolve(config, controls=ControlsConfig())
     for _ in range(_MOST_ROUNDS):
-        twin = config.model.with_choices(functools.partial(_twin, _components(model)))
+        twin = config.model.with_choices(functools.partial(_twin, components(model)))
         config = attrs.evolve(config, model=twin)
         model = sized_model(config, vocabulary)
-        if not (quantum := [part for part in _components(model) if part.family != "classical"]):
+        if not (quantum := [part for part in components(model) if part.family != "classical"]):
             return config
     raise PluginError(
         f"The twins of the {quantum[0].slot} {quantum[0].name!r} are not classical. Let its "
@@ -51,7 +52,7 @@ def twin_cost(
     twin = sized_model(config, vocabulary)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         twin.eval()(inputs)
-    used = {part.slot for part in (*_components(model), *_components(twin))}
+    used = {part.slot for part in (*components(model), *components(twin))}
     places = [*(place for place, slot in PLACES.items() if slot in used), "placement"]
     return {
         "slots": {place: choice for place in places if (choice := getattr(config.model, place))},
@@ -82,10 +83,6 @@ def nearest_width(size: Callable[[int], int], target: int) -> int | None:
     least = size(1)
     step = size(2) - least
     return 1 + round((target - least) / step) if step > 0 else None
-
-
-def _components(model: nn.Module) -> list[Component]:
-    return [module for module in model.modules() if isinstance(module, Component)]
 
 
 def _twin(parts: list[Component], slot: str, choice: Table) -> Table:

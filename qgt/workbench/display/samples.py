@@ -6,6 +6,7 @@ from typing import Any
 from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Table
+from qgt.workbench.display.text import caveats
 
 _SHOWN = 20
 
@@ -27,4 +28,4 @@ class Samples(Result, list[str]):
     def _blocks(self) -> list[Block]:
         rows = self._main_table().rows[:_SHOWN]
         first = Table(f"{len(rows)} of {len(self):,} samples", ["sample"], rows)
-        return [first, *self._result.get("notes", ())]
+        return [first, *self._result.get("notes", ()), *caveats(self._result)]

@@ -6,14 +6,20 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from qgt.task import Task
 from qgt.workbench.display.images import tidy
+from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Cell, Table
-from qgt.workbench.display.text import named_scores
+from qgt.workbench.display.text import caveats, named_scores
 
 
 class Evaluation(Result, dict[str, Any]):
     """The result of testing a run: a dict of JSON data that also shows itself as a table."""
+
+    def __init__(self, task: Task, result: Mapping[str, Any]) -> None:
+        super().__init__(result)
+        self._shown = score_blocks(task, result)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the JSON data of `qgt evaluate`."""
@@ -21,6 +27,15 @@ class Evaluation(Result, dict[str, Any]):
 
     def _main_table(self) -> Table:
         return score_table(self)
+
+    def _blocks(self) -> list[Block]:
+        return self._shown
+
+
+def score_blocks(task: Task, result: Mapping[str, Any]) -> list[Block]:
+    """Return the scores of a test, the task's own tables and the caveats."""
+    tables = (Table("", header, [[*row] for row in rows]) for header, *rows in task.tables(result))
+    return [score_table(result), *tables, *caveats(result)]
 
 
 def score_table(result: Mapping[str, Any]) -> Table:

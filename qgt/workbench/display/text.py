@@ -1,4 +1,4 @@
-"""Users' text, made safe for a terminal."""
+"""The wording of figures and caveats, and users' text made safe for a terminal."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+_CONTROLS = {
+    "dead": "Dead, with uniform outcomes",
+    "passes_scales": "Still passing information through classical scales",
+    "unentangled": "Without entanglers",
+    "replaced": "Replaced by a function",
+}
 _METRIC_FORMS = {"loss": ".4f", "accuracy": ".2%", "macro_f1": ".3f", "auc": ".3f", "r2": ".3f"}
 _METRIC_TITLES = {"macro_f1": "Macro F1", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
@@ -26,14 +32,31 @@ def metric_title(name: str) -> str:
     return _METRIC_TITLES.get(name) or name.replace("_", " ").capitalize()
 
 
-def truncation_note(bill: Mapping[str, Any]) -> str:
-    """Return the sentence that a result owes if its states were truncated, and else nothing."""
-    if not (cut := bill.get("truncation")):
-        return ""
-    return (
-        f"States were truncated to bond dimension {cut['bond']}; the largest discarded weight was "
-        f"{cut['discarded_weight']:.3g}."
-    )
+def manner(bill: Mapping[str, Any]) -> str:
+    """Return how a bill's circuits ran, to follow "Circuits ran"."""
+    drawn = any(noise["trajectories"] for noise in bill["noise"])
+    plain = "approximately" if bill.get("truncation") else "exactly"
+    return "with shots" if bill["shots"] else "as random trajectories" if drawn else plain
+
+
+def caveats(result: Mapping[str, Any]) -> list[str]:
+    """Return a sentence for each way in which a result is not that of its circuits as built."""
+    bill, found = result["bill"], []
+    if cut := bill.get("truncation"):
+        found.append(
+            f"States were truncated to bond dimension {cut['bond']}; the largest discarded weight "
+            f"was {cut['discarded_weight']:.3g}."
+        )
+    for kind, words in _CONTROLS.items():
+        if stages := [name for name, label in bill.get("controls", {}).items() if label.get(kind)]:
+            found.append(f"{words}: {', '.join(stages)}.")
+    if bill["simulator_only"]:
+        found.append(
+            "Simulator only: values were sampled, but gradients were exact and not billed."
+        )
+    if result["emulated"]:
+        found.append(f"Emulated in closed form: {', '.join(result['emulated'])}.")
+    return found
 
 
 def named_scores(result: Mapping[str, Any], own: str) -> dict[str, Mapping[str, float]]:

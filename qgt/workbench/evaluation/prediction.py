@@ -66,9 +66,8 @@ def input_rows(task: Task, inputs: Any) -> Rows:
         return attrs.evolve(rows, names=rows.names or inputs, notes=())
     files = [text for text in inputs if len(text) < 60 and Path(text).is_file()]
     notes = tuple(f"{name!r} is taken as a text. To read that file, use --data." for name in files)
-    texts = (
-        np.array(inputs, object) if task.generates else rows.inputs
-    )  # A prompt keeps its spaces.
+    # A prompt keeps its spaces.
+    texts = np.array(inputs, object) if task.generates else rows.inputs
     return attrs.evolve(rows, inputs=texts, notes=notes)
 
 

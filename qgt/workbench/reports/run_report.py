@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qgt.config.files import read_toml
 from qgt.errors import DataError, LimitError
 from qgt.registry import COMPONENT_SLOTS
 from qgt.workbench.display.figures import Picture
@@ -12,10 +11,10 @@ from qgt.workbench.display.images import render
 from qgt.workbench.display.page import Block, Heading, provenance
 from qgt.workbench.display.scores import score_table
 from qgt.workbench.display.tables import Cell, Table
-from qgt.workbench.display.text import truncation_note
+from qgt.workbench.display.text import caveats, manner
 from qgt.workbench.evaluation.attention import head_maps
 from qgt.workbench.folders import reading
-from qgt.workbench.run_files import METRICS, read_manifest, saved_config
+from qgt.workbench.run_files import METRICS, read_manifest, read_run_config
 from qgt.workbench.runs import Run, open_run
 from qgt.workbench.training.gradients import warning
 
@@ -25,7 +24,7 @@ _COSTS = ("circuits", "gradient_circuits", "shots", "qubits", "two_qubit_gates",
 def run_blocks(folder: Path, watts: float) -> tuple[str, list[Block]]:
     """Return the title and the blocks of a run's report. No circuit leaves this machine."""
     manifest = read_manifest(folder)
-    wide = saved_config(read_toml(folder / "config.toml")).backend.name == "mps"
+    wide = read_run_config(folder).backend.name == "mps"
     run = open_run(folder, {} if wide else {"backend": {"name": "native", "gradient": None}})
     result = run.result
     with reading(folder / METRICS):
@@ -49,17 +48,14 @@ def _card(run: Run, result: Mapping[str, Any]) -> Table:
     model, bill = run.config.model, result["bill"]
     sizes = ", ".join(f"{count:,} {name}" for name, count in result["examples"].items())
     counts = " and ".join(f"{count:,} {kind}" for kind, count in result["parameters"].items())
-    plain = "approximately" if (truncated := truncation_note(bill)) else "exactly"
-    mode = ("with shots" if bill["shots"] else plain) + (" under noise" if bill["noise"] else "")
+    mode = manner(bill) + (" under noise" if bill["noise"] else "")
     if run.config.noise.trajectories:
         mode += f", sampled in {run.config.noise.trajectories:,} trajectories,"
     limits = [
         f"It sees {model.context} tokens at a time, and inherits the biases of its data.",
         "It was tested on one split with one seed; qgt compare sets it against classical models.",
         f"Its circuits ran {mode} on {', '.join(bill['backends'])}." if bill["circuits"] else "",
-        f"Emulated in closed form: {', '.join(result['emulated'])}." if result["emulated"] else "",
-        truncated,
-        "Simulator only: its gradients were exact and not billed." * bill["simulator_only"],
+        *caveats(result),
         "No quantum advantage is claimed.",
     ]
     rows: list[list[Cell]] = [

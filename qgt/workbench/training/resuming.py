@@ -24,7 +24,13 @@ from qgt.workbench.folders import CHECKPOINT, MANIFEST
 from qgt.workbench.machine import versions
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.remote import training_journal
-from qgt.workbench.run_files import plugins, read_manifest, require_plugins, saved_config
+from qgt.workbench.run_files import (
+    plugins,
+    read_manifest,
+    read_run_config,
+    require_plugins,
+    saved_config,
+)
 from qgt.workbench.training.checkpoints import Checkpoint, read_checkpoint
 
 _FIXED_IN_TRAIN = {"train.seed", "train.batch_size", "train.gradient_interval"}
@@ -59,7 +65,7 @@ def has_finished(folder: Path, config: Config, checkpoint: Checkpoint | None) ->
         return False
     if checkpoint and checkpoint.digest != read_manifest(folder)["checkpoint"]:
         return False
-    same = not any(_differences(saved_config(read_toml(folder / "config.toml")), config))
+    same = not any(_differences(read_run_config(folder), config))
     if not same and not checkpoint:
         raise RunError(
             f"{folder} has no {CHECKPOINT}, so its run cannot go on with other settings. "
