@@ -44,7 +44,7 @@ _resolve = functools.cache(pkgutil.resolve_name)
 class _Hooks:
     @pluggy.HookspecMarker("qgt")
     def qgt_register(self, registry: "Registry") -> None:
-        """Add the plugin's components, backends, data sets and presets with `registry.add`."""
+        """Add the plugin's components, tasks and other parts with `registry.add`."""
 
 
 @attrs.frozen
@@ -72,7 +72,7 @@ class Entry:
 
 
 class Registry:
-    """Named components, backends, data sets and presets.
+    """Everything that plugins have added, by its kind and its name.
 
     Attributes:
         problems: One message for each plugin that is broken or asked for a name that is taken.

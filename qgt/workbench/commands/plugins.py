@@ -6,7 +6,7 @@ from qgt.workbench.commands import flags, terminal
 
 
 def plugins(as_json: flags.Json = False) -> None:
-    """List the installed components, backends, data sets and presets."""
+    """List the installed components, backends, tasks, readers, data sets and other plugins."""
     rows = [
         {"slot": entry.slot, "name": entry.name, "family": _family(entry), "package": entry.package}
         for entry in installed()
