@@ -189,6 +189,13 @@ class Task(abc.ABC):
         weights = scored.weights.to(scored.losses)
         return scored.losses @ weights / weights.sum()
 
+    def divergence(self, exact: Tensor, sampled: Tensor) -> float:
+        """Return how far shots moved a batch's outputs. By default it is the squared distance.
+
+        `backend.split = "variance"` gives the most shots to the stages that add most to it.
+        """
+        return float((exact - sampled).square().sum())
+
     def validation_loss(self, scored: Scored) -> float:
         """Return the number by which the best weights are chosen. By default it is the loss."""
         return scored.loss

@@ -74,9 +74,9 @@ def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> N
 
     The parts are found with a copy of the model on `native`, so a device is never paid for it.
     """
-    if _by_stage(backend := config.backend):
+    if _by_stage(config.backend):
         pilot = simulated_copy(model, config, vocabulary, shots=1)
-        shared_runner(model).stage_shots.update(plan_shots(pilot, backend))
+        shared_runner(model).stage_shots.update(plan_shots(pilot, make_task(config, vocabulary)))
 
 
 def simulated_copy(

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qgt.config import BackendConfig
 from qgt.devices import in_float64
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Bill, Runner
 from qgt.execution.controls import best_key, check_keys
 from qgt.execution.dry_run import DryRun, open_dry_run
 from qgt.model import Block, Transformer
+from qgt.task import Task
 
 _PILOT_TOKENS = 2048  # A few inputs cause most of the divergence, so fewer give a poor estimate.
 _MARKER = 2**24  # Shots of the counting pass. What is left over, a stage has chosen itself.
@@ -26,7 +26,7 @@ def shared_runner(model: Transformer) -> Runner:
     return next(module.site.runner for module in model.modules() if isinstance(module, Block))
 
 
-def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | None]:
+def plan_shots(pilot: Transformer, task: Task) -> dict[str, int | None]:
     """Return the shots for each circuit of each stage, as found on random inputs of full length.
 
     `pilot` is a copy of the model on a simulator. Its circuits go on no bill, and the result
@@ -36,7 +36,7 @@ def plan_shots(pilot: Transformer, config: BackendConfig) -> dict[str, int | Non
     counter = DryRun() if open_dry_run() else Bill()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
-        return contextvars.Context().run(_plan, pilot.eval(), config, counter)
+        return contextvars.Context().run(_plan, pilot.eval(), task, counter)
 
 
 def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) -> dict[str, int]:
@@ -58,7 +58,8 @@ def divide(total: int, circuits: Mapping[str, int], rates: Mapping[str, float]) 
     return {stage: shots[stage] for stage in circuits}
 
 
-def _plan(pilot: Transformer, config: BackendConfig, bill: Bill) -> dict[str, int | None]:
+def _plan(pilot: Transformer, task: Task, bill: Bill) -> dict[str, int | None]:
+    config = task.config.backend
     inputs = pilot.random_inputs(max(1, _PILOT_TOKENS // pilot.context))
     shared_runner(pilot).stage_shots["*"] = _MARKER
     with bill:
@@ -87,7 +88,7 @@ def _plan(pilot: Transformer, config: BackendConfig, bill: Bill) -> dict[str, in
                 "backend.split = 'variance' is found by simulation, and this model is too large "
                 "for that. Set backend.split=uniform, or give weights."
             )
-        rates = _by_variance(pilot, inputs, circuits, even)
+        rates = _by_variance(task, pilot, inputs, circuits, even)
     return {**divide(total, circuits, rates), "*": even}
 
 
@@ -103,7 +104,7 @@ def _by_weights(
 
 
 def _by_variance(
-    pilot: Transformer, inputs: Tensor, circuits: Mapping[str, int], shots: int
+    task: Task, pilot: Transformer, inputs: Tensor, circuits: Mapping[str, int], shots: int
 ) -> dict[str, float]:
     """Sample one stage at a time, and measure the divergence V / n that it adds to predictions.
 
@@ -115,12 +116,11 @@ def _by_variance(
     def predictions(sampled: str | None) -> Tensor:
         table.update({s: shots if s == sampled else None for s in circuits})
         torch.default_generator.manual_seed(1)
-        logits: Tensor = pilot(inputs)
-        return in_float64(logits).log_softmax(-1)
+        return in_float64(pilot(inputs))
 
     exact, rates = predictions(None), {}
     for stage, count in circuits.items():
-        divergence = float((exact.exp() * (exact - predictions(stage))).sum())
+        divergence = task.divergence(exact, predictions(stage))
         rates[stage] = math.sqrt(divergence / count) if 0 < divergence < math.inf else 0.0
     mean = sum(rates[s] * n for s, n in circuits.items()) / sum(circuits.values()) or 1.0
     return {stage: _FLOOR + (1 - _FLOOR) * rate / mean for stage, rate in rates.items()}

@@ -111,6 +111,13 @@ def test_resources_equal_the_bill_of_a_real_training_step(slot, name, noise):
     assert not step["estimated"]
 
 
+def test_a_mitigated_step_of_the_tiny_preset_counts_its_folded_and_calibration_circuits():
+    noise = {"readout": 0.02, "depolarizing": 0.001, "mitigation": "readout+zne"}
+    result = qgt.resources("tiny", settings={"noise": noise, "train.batch_size": 1}).as_dict()
+    total = result["training_step"]["total"]
+    assert (total["circuits"], total["two_qubit_gates"]) == (23_592, 1_107_000)
+
+
 def numbers(call, runner):
     """Run a call again, and return the numbers that its stage takes from it."""
     bindings, how = call.bindings, call.postprocessing

@@ -64,6 +64,15 @@ def test_regression_works_in_every_command(houses, cli):
     assert cli.json("export", "run", "--out", "qasm", "--prompt", "100,10")["circuits"]
 
 
+def test_a_split_by_variance_sees_the_noise_in_a_single_number(houses):
+    run = qgt.fit("tiny", houses, settings=QUICK | {"train.steps": 1, "data.label": "price"})
+    with torch.no_grad():  # Nothing that the feed-forward circuit gives reaches the answer.
+        run.model.blocks[0].ffn.second.weight.zero_()
+    settings = {"backend.total_shots": 10**5, "backend.split": "variance"}
+    shots = run.evaluate(settings=settings, repeats=1)["stage_shots"]
+    assert shots["layer1.ffn"] == pytest.approx(shots["*"] / 10, rel=0.01)  # Only its floor.
+
+
 def test_a_comparison_prefers_the_lower_error(houses):
     settings = QUICK | {"train.steps": 1, "data.label": "price"}
     found = qgt.compare("classical", houses, settings=settings, seeds=3, rates=[0]).as_dict()

@@ -17,6 +17,12 @@ def frequencies(vocabulary: Vocabulary) -> Tensor:
     return (torch.tensor(vocabulary.counts, dtype=torch.float64) + 1).log()
 
 
+def kl_divergence(exact: Tensor, sampled: Tensor) -> float:
+    """Return the summed KL divergence between the choices that two sets of logits stand for."""
+    first, second = exact.log_softmax(-1), sampled.log_softmax(-1)
+    return float((first.exp() * (first - second)).sum())
+
+
 def ranked(logits: Tensor, names: Sequence[str], most: int, show: Callable[[str], str]) -> Answers:
     """Return the likeliest name for each row of logits, with the chances of the first `most`."""
     probabilities = logits.double().softmax(-1)

@@ -20,7 +20,7 @@ from qgt.errors import ConfigError, DataError, listing, suggest
 from qgt.reader import Rows, fold
 from qgt.task import Answers, Metric, Predictor, Scored
 from qgt.workbench import RowTask, confusion, macro_f1
-from qgt_plugins.tasks.choices import frequencies, ranked
+from qgt_plugins.tasks.choices import frequencies, kl_divergence, ranked
 from qgt_plugins.tasks.curves import auc, precision_recall
 from qgt_plugins.tasks.linear import logistic_regression
 
@@ -117,6 +117,10 @@ class Classify(RowTask):
                 raise ConfigError(f"Give {name!r} a class weight above 0, not {weight!r}.")
             weights[fold(name)] = weight
         return torch.tensor([*weights.values()], dtype=torch.float64)
+
+    def divergence(self, exact: Tensor, sampled: Tensor) -> float:
+        """Return the KL divergence of the probabilities."""
+        return kl_divergence(exact, sampled)
 
     def score(self, outputs: Tensor, targets: Tensor) -> Scored:
         """Score 1 for each right answer, and keep the probabilities."""

@@ -12,7 +12,7 @@ from qgt.errors import DataError
 from qgt.reader import Rows
 from qgt.task import Answers, Predictor, Scored
 from qgt.workbench import RowTask, bigram_model, encode_ids
-from qgt_plugins.tasks.choices import frequencies, ranked
+from qgt_plugins.tasks.choices import frequencies, kl_divergence, ranked
 
 _NEXT_TOKENS = 5
 
@@ -44,6 +44,10 @@ class NextToken(RowTask):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the mean cross-entropy of the targets that count."""
         return nn.functional.cross_entropy(outputs.flatten(0, -2), targets.flatten())
+
+    def divergence(self, exact: Tensor, sampled: Tensor) -> float:
+        """Return the KL divergence of the probabilities."""
+        return kl_divergence(exact, sampled)
 
     def score(self, outputs: Tensor, targets: Tensor) -> Scored:
         """Weigh each example by its number of targets, and keep the likeliest tokens."""
