@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from qgt.circuit import Circuit
 from qgt.errors import ConfigError
 from qgt.options import convert, structure, within
+
+if TYPE_CHECKING:  # It imports torch, which `qgt --help` does without.
+    from qgt.circuit import Circuit
 
 Rates = float | tuple[float, ...]
 Mitigation = Literal["none", "readout", "zne", "readout+zne"]
@@ -104,13 +106,13 @@ class Noise:
                 f"[35e-9, 300e-9], not {self.durations!r}."
             )
 
-    def errors(self, circuit: Circuit) -> list[Errors]:
+    def errors(self, circuit: "Circuit") -> list[Errors]:
         """Return what follows each operation of a circuit in one-qubit gates, CX and global phase.
 
         Relaxation is included: a qubit's is that from the gate's start to the start of its next
         gate, or to the read-out.
 
-        >>> from qgt import ops
+        >>> from qgt import Circuit, ops
         >>> waits = Circuit(2, [ops.CX(0, 1), ops.X(0)])
         >>> after_cx, _ = Noise(t1=1.0, durations=(0.001, 0.01)).errors(waits)
         >>> [round(chance, 3) for chance in after_cx.damping]
