@@ -47,7 +47,7 @@ def test_two_methods_make_a_conforming_backend():
 
 def test_declared_noise_needs_its_method():
     class Noisy(Matrices):
-        capabilities = Capabilities(operations={*MATRICES, "GlobalPhase"}, noise=True)
+        capabilities = Capabilities(measurements={"Probabilities"}, noise=True)
 
     turn, noise = qgt.Circuit(1, [qgt.ops.RY(qgt.Weight(0), 0)]), qgt.Noise(depolarizing=0.1)
     with pytest.raises(PluginError, match="Define run_noisy_rows"):
