@@ -134,6 +134,8 @@ class DataConfig:
     reader: str | None = None
     rules: Literal[1, 2] | None = None
     header: bool | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
     encoding: str = "utf-8"
     tokenizer: Literal["char", "word", "bpe", "smiles"] | None = None
     lowercase: bool | None = None

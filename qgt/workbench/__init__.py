@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from qgt.workbench.reading.arrays import array_rows
     from qgt.workbench.reading.encoding import encode_ids
     from qgt.workbench.reading.images import image_rows, read_cifar
-    from qgt.workbench.reading.rows import read_text
+    from qgt.workbench.reading.rows import decode_file, read_text
     from qgt.workbench.reading.sources import split_files
     from qgt.workbench.reading.splitting import stratified
     from qgt.workbench.row_task import RowTask
@@ -40,6 +40,7 @@ __all__ = [
     "build_model",
     "confusion",
     "dataset_from_torch",
+    "decode_file",
     "encode_ids",
     "evaluate",
     "image_rows",
@@ -67,7 +68,7 @@ _HOMES = {
     "qgt.workbench.reading.encoding": ("encode_ids",),
     "qgt.workbench.reading.images": ("image_rows", "read_cifar"),
     "qgt.reader": ("Rows",),
-    "qgt.workbench.reading.rows": ("read_text",),
+    "qgt.workbench.reading.rows": ("decode_file", "read_text"),
     "qgt.workbench.reading.sources": ("split_files",),
     "qgt.workbench.reading.splitting": ("stratified",),
     "qgt.workbench.row_task": ("RowTask",),

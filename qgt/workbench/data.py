@@ -1,11 +1,12 @@
 """From the `data` section of a config to examples."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
+from torch import Tensor
 
 from qgt.config import Config, DataConfig, ModelConfig, TrainConfig
 from qgt.dataset import Dataset, Examples, Splits, Vocabulary
@@ -150,6 +151,25 @@ def file_examples(task: Task) -> tuple[Examples, tuple[str, ...]]:
     return examples, (*rows.notes, *notes)
 
 
+def overlap_notes(examples: Examples, train: Examples, vocabulary: Vocabulary) -> tuple[str, ...]:
+    """Return a warning if some test examples are training examples too."""
+    if examples.stream is not None:  # Short windows of any two texts recur.
+        return ()
+
+    def keys(inputs: Tensor) -> Iterator[int]:
+        for row in inputs.numpy():
+            padded = vocabulary.padding_id is not None and row.ndim == 1
+            yield hash((row[row != vocabulary.padding_id] if padded else row).tobytes())
+
+    seen = set(keys(train.inputs))
+    count = sum(key in seen for key in keys(examples.inputs))
+    note = (
+        f"Test rows whose input also occurs in training: {count:,} of {len(examples):,}. "
+        "Remembering them inflates the score."
+    )
+    return (note,) if count else ()
+
+
 def fingerprint(examples: Examples) -> str:
     """Return a hash that changes if the examples do."""
     digest = hashlib.sha256()
@@ -175,7 +195,10 @@ def _named_splits(config: Config) -> Splits:
         raise ConfigError(
             f"data.task must be {_DEFAULT_TASKS[target]!r} for {data.source}, not {data.task!r}."
         )
-    return splits
+    if splits.bayes or any("in training" in note for note in splits.notes):
+        return splits  # Its examples are drawn afresh, or it has counted the repeats itself.
+    repeats = overlap_notes(splits.test, splits.train, splits.vocabulary)
+    return attrs.evolve(splits, notes=(*splits.notes, *repeats))
 
 
 def _settled_by(config: Config, rows: Rows) -> tuple[type[Task], Config]:

@@ -28,6 +28,7 @@ from qgt.workbench.data import (
     is_named,
     load_splits,
     make_task,
+    overlap_notes,
     resolve_data,
 )
 from qgt.workbench.display.figures import Picture
@@ -202,6 +203,11 @@ class Run(Result):
         examples, notes = (splits.test, splits.notes) if splits else file_examples(self.task)
         if splits and fingerprint(examples) != self.test_fingerprint:
             notes += ("This is not the test split that the run was scored on after training.",)
+        if not splits:  # The training rows may be among them, in another order or with others.
+            with contextlib.suppress(QgtError):
+                own = self.config.updated({"data": {"source": self.source}})
+                train = load_splits(own, self.vocabulary).train
+                notes += overlap_notes(examples, train, self.vocabulary)
         for note in notes:
             monitor.note(note)
         return examples, splits

@@ -1,5 +1,6 @@
 """Tables with tabs, semicolons, commas, bars or spaces between their cells."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,12 +10,21 @@ import attrs
 
 from qgt.errors import DataError
 from qgt.reader import LABEL_NAMES, Reader, Request, Table, fold
-from qgt.workbench import read_text
-from qgt_plugins.readers.grids import find_start, grid_table
-from qgt_plugins.readers.records import SEPARATORS, is_number, records, text_lines
+from qgt.workbench import decode_file
+from qgt_plugins.readers.grids import grid_table
+from qgt_plugins.readers.margins import find_start
+from qgt_plugins.readers.records import (
+    COMMENT,
+    SEPARATORS,
+    SPACINGS,
+    is_number,
+    records,
+    text_lines,
+)
 
 _SAMPLE, _SAMPLED_CHARACTERS = 200, 100_000
 _DECIMALS = re.compile(r"(?=.*\d\.\d)[-+.\deE ]+")
+_RARE_SEPARATORS = ("::", ":", "~", "^")
 _FEW = 20
 
 
@@ -25,25 +35,27 @@ class DelimitedReader(Reader):
 
     def read(self, path: Path, request: Request) -> Table:
         """Read the table."""
-        lines = file_lines(path, request)
-        sample = first_lines(lines)
-        separator, share = find_separator(sample)
-        if share < 0.25 and not request.first_rules:
-            separator = find_spacing(sample, request, asked=False) or separator
-        return delimited_table(path, lines, separator, request)
+        text, notes = file_text(path, request)
+        lines = text_lines(text)
+        del text  # It is as large as the lines.
+        if not request.first_rules and _is_wrapped(first_lines(lines), request):
+            lines = [line[1:-1].replace('""', '"') if line[:1] == '"' else line for line in lines]
+            notes += ("Each whole line was in quotes, which were taken off.",)
+        separator = request.config.separator or _any_separator(first_lines(lines), request)
+        return noted(delimited_table(path, lines, separator, request), notes)
 
 
-def file_lines(path: Path, request: Request) -> list[str]:
-    """Return the lines of a file that is not empty."""
-    return text_lines(file_text(path, request))
-
-
-def file_text(path: Path, request: Request) -> str:
-    """Return the text of a file that is not empty."""
-    text = read_text(path, request.config.encoding)
+def file_text(path: Path, request: Request) -> tuple[str, tuple[str, ...]]:
+    """Return the text of a file that is not empty, and notes on its encoding."""
+    text, notes = decode_file(path, request.config.encoding)
     if not text or text.isspace():
         raise DataError(f"{path} is empty. Check that it was saved whole.")
-    return text
+    return text, notes
+
+
+def noted(table: Table, notes: Sequence[str]) -> Table:
+    """Return a table with further notes."""
+    return attrs.evolve(table, notes=(*table.notes, *notes))
 
 
 def first_lines(lines: Sequence[str]) -> Sequence[str]:
@@ -59,7 +71,8 @@ def delimited_table(path: Path, lines: Sequence[str], separator: str, request: R
     """Read delimited text."""
     if separator == " " and not request.first_rules:  # NumPy writes a header as a comment.
         lines = [lines[0].removeprefix("# "), *lines[1:]]
-    form = f"a table with {SEPARATORS.get(separator, 'spaces')}"
+    between = "spaces" if separator in SPACINGS else SEPARATORS.get(separator, repr(separator))
+    form = f"a table with {between}"
     table = grid_table(path, records(lines, separator), request, form)
     return attrs.evolve(table, decimal_comma=separator == ";")
 
@@ -67,6 +80,7 @@ def delimited_table(path: Path, lines: Sequence[str], separator: str, request: R
 def find_separator(lines: Sequence[str]) -> tuple[str, float]:
     """Return the separator that cuts the most rows into one number of cells, and their share."""
     decimals = all(map(_DECIMALS.fullmatch, filter(str.strip, lines[:_SAMPLE])))
+    decimals |= sum(map(_has_decimal_commas, lines[:_SAMPLE])) > 0.8 * len(lines[:_SAMPLE])
     shares = {s: _shape(lines, s)[1] for s in (" " if decimals else SEPARATORS)}
     return max(shares.items(), key=lambda item: item[1])
 
@@ -123,9 +137,36 @@ def looks_like_data(lines: Sequence[str], separator: str, request: Request) -> b
     return any(map(_has_few, columns)) and max(kinds) > len(columns[0]) // 10 + 2
 
 
+def _any_separator(lines: Sequence[str], request: Request) -> str:
+    """Return the separator of lines that are known to be a table, be it an unusual one."""
+    separator, share = find_separator(lines)
+    if request.first_rules or share > 0.9:
+        return separator
+    for rare in _RARE_SEPARATORS:
+        if _shape(lines, rare)[1] == 1 and looks_like_data(lines, rare, request):
+            return rare
+    return (share < 0.25 and find_spacing(lines, request, asked=False)) or separator
+
+
+def _has_decimal_commas(line: str) -> bool:
+    """Tell whether a line is like `1,5 2,25 oak`, with spaces between numbers that hold commas."""
+    numbers = [word for word in line[:1000].split(" ")[:20] if "," in word]
+    return len(numbers) > 1 and all(re.fullmatch(r"-?\d+,\d+", word) for word in numbers)
+
+
+def _is_wrapped(lines: Sequence[str], request: Request) -> bool:
+    """Tell whether each row is one quoted cell, as when Excel saves a file that it did not cut."""
+    if not lines[0].startswith('"') or request.predicting or find_separator(lines)[1] > 0:
+        return False
+    inner = [record.cells[0] for record in records(lines[:_SAMPLE], ",")]
+    separator, share = find_separator(inner)
+    return share == 1 and looks_like_data(inner, separator, request)
+
+
 def _shape(lines: Sequence[str], separator: str) -> tuple[int, float]:
     """Return the commonest number of cells above 1, and the share of rows that have it."""
-    widths = Counter(record.width for record in records(lines[:_SAMPLE], separator))
+    body = list(itertools.dropwhile(COMMENT.match, lines))[:_SAMPLE] or lines[:_SAMPLE]
+    widths = Counter(record.width for record in records(body, separator))
     width = max((n for n in widths if n > 1), key=widths.__getitem__, default=0)
     return width, widths[width] / max(1, widths.total())
 

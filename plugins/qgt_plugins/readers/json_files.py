@@ -10,7 +10,8 @@ import pandas as pd
 
 from qgt.errors import DataError
 from qgt.reader import Reader, Request, Table, fold
-from qgt_plugins.readers.delimited import file_lines
+from qgt_plugins.readers.delimited import file_text, noted
+from qgt_plugins.readers.records import text_lines
 
 
 class JSONReader(Reader):
@@ -20,7 +21,8 @@ class JSONReader(Reader):
 
     def read(self, path: Path, request: Request) -> Table:
         """Read the table. A nested object gives a column for each of its keys."""
-        return json_table(path, file_lines(path, request), request)
+        text, notes = file_text(path, request)
+        return noted(json_table(path, text_lines(text), request), notes)
 
 
 def json_table(path: Path, lines: Sequence[str], request: Request) -> Table:

@@ -11,7 +11,7 @@ from qgt.reader import Reader, Request, Table
 class ParquetReader(Reader):
     """Typed columns, as pyarrow reads them. A stored index is no column."""
 
-    suffixes = (".parquet", ".pq", ".feather")
+    suffixes = (".parquet", ".parquet.gz", ".parquet.gzip", ".pq", ".feather")
 
     def read(self, path: Path, request: Request) -> Table:
         """Read the table."""

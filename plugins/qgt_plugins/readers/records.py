@@ -22,13 +22,16 @@ SPACINGS = {
 }
 """The ways in which spaces separate cells. The last two cut a line once."""
 
+COMMENT = re.compile(r"#+( |$)|##|% |// |@(relation|attribute|data)\b", re.I)
+"""How a line of remarks above a table starts."""
+
 _SPREAD = 5000
 _LONGEST_CELL = 2**30
 
 
 @attrs.frozen
 class Record:
-    """A row's first line, counted from 1, and its cells joined by `CELL`.
+    """A row's first line, counted from 1, and its text with `separator` between the cells.
 
     Attributes:
         literal: Whether it has quotes that are plain text.
@@ -36,17 +39,18 @@ class Record:
 
     line: int
     text: str
+    separator: str = CELL
     literal: bool = False
 
     @property
     def cells(self) -> list[str]:
         """Its cells, without the space around them."""
-        return [cell.strip() for cell in self.text.split(CELL)]
+        return [cell.strip() for cell in self.text.split(self.separator)]
 
     @property
     def width(self) -> int:
         """Its number of cells."""
-        return self.text.count(CELL) + 1
+        return self.text.count(self.separator) + 1
 
 
 def is_number(cell: str) -> bool:
@@ -59,7 +63,10 @@ def is_number(cell: str) -> bool:
 
 def text_lines(text: str) -> list[str]:
     """Cut at line feeds only, and blank a code fence around the table or Excel's `sep=` line."""
-    lines = text.replace(CELL, " ").replace("\x1e", " ").rstrip("\n").split("\n")
+    lines = text.replace(CELL, " ").replace("\x1e", " ").split("\n")
+    lines = [line.lstrip("\ufeff") for line in lines]  # Joined files keep their byte-order marks.
+    while len(lines) > 1 and not lines[-1]:
+        lines.pop()
     if lines[0].startswith("```") and lines[-1].strip() == "```":
         lines[0] = lines[-1] = ""
     return ["", *lines[1:]] if re.fullmatch("sep=.", lines[0]) else lines
@@ -76,7 +83,16 @@ def records(lines: Sequence[str], separator: str) -> list[Record]:
     csv.field_size_limit(_LONGEST_CELL)
 
     def plain(at: int) -> Record:
-        return Record(at + 1, _cut(lines[at], separator), literal='"' in lines[at])
+        line = lines[at]
+        if separator not in SPACINGS:
+            return Record(at + 1, line, separator, literal='"' in line)
+        cuts = int(separator.startswith("label"))
+        cells = (
+            line.split()
+            if separator == " "
+            else re.split(SPACINGS[separator], line.strip(), maxsplit=cuts)
+        )
+        return Record(at + 1, CELL.join(cells), literal='"' in line)
 
     @functools.cache
     def usual() -> Counter[tuple[int, str]]:
@@ -95,18 +111,10 @@ def records(lines: Sequence[str], separator: str) -> list[Record]:
             spanned = (row for n in range(at, at + length) if any(row := plain(n).cells))
             if cells and not (length > 1 and all(is_row(row, len(cells)) for row in spanned)):
                 record, span = Record(at + 1, CELL.join(cells)), length
-        if record.text and not record.text.isspace():
+        if record.text.strip(record.separator + " \t\xa0").strip():
             found.append(record)
         at += span
     return found
-
-
-def _cut(line: str, separator: str) -> str:
-    if separator in SEPARATORS:
-        return line.replace(separator, CELL)
-    if separator == " ":
-        return CELL.join(line.split())
-    return re.sub(SPACINGS[separator], CELL, line.strip(), count=separator != "aligned")
 
 
 def _quoted(lines: Sequence[str], start: int, separator: str) -> tuple[list[str], int]:
@@ -115,7 +123,9 @@ def _quoted(lines: Sequence[str], start: int, separator: str) -> tuple[list[str]
     def rest(tighten: bool) -> Iterator[str]:
         for at in range(start, len(lines)):
             line = lines[at].strip() if separator == " " else lines[at]
-            yield (re.sub(f'" +(?=[{separator}]|$)', '"', line) if tighten else line) + "\n"
+            yield (
+                re.sub(f'" +(?={re.escape(separator)}|$)', '"', line) if tighten else line
+            ) + "\n"
 
     for tighten in (False, True):
         reader = csv.reader(rest(tighten), delimiter=separator, skipinitialspace=True, strict=True)

@@ -14,7 +14,8 @@ from qgt_plugins.readers.json_files import json_table
 from qgt_plugins.readers.records import is_number, text_lines
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,])(?: ?,(?!\S))?")
-_BINARY = (".pkl", ".pickle", ".pt", ".pth", ".tar", ".tgz", ".7z", ".rar", ".zst", ".h5", ".mat")
+_SPARSE_ROW = re.compile(r"[-+.\d]+( \d+:[-+.\deE]+)+")
+_BINARY = (".pkl", ".pickle", ".pt", ".pth", ".7z", ".rar", ".zst", ".h5", ".mat")
 
 
 class TextReader(Reader):
@@ -26,17 +27,19 @@ class TextReader(Reader):
 
     def read(self, path: Path, request: Request) -> Rows | Table:
         """Read a table, running text or, for `data.lines` and for predicting, each line."""
-        text = delimited.file_text(path, request)
+        text, notes = delimited.file_text(path, request)
         if table := _table(path, text_lines(text), request):
-            return table
+            return delimited.noted(table, notes)
         if not (request.predicting or request.config.lines):
             text = "\n".join(line.rstrip(" \t") for line in text.rstrip().split("\n")) + "\n"
             note = f"Read {path.name} as plain text: {len(text):,} characters."
-            return Rows("running text", text, notes=(note,))
+            return Rows("running text", text, notes=(note, *notes))
         lines = {n: " ".join(line.split()) for n, line in enumerate(text.split("\n"), 1)}
         lines = {number: line for number, line in lines.items() if line}
         note = f"Read {path.name} as {len(lines):,} texts, one on each line."
-        return Rows("texts", np.array([*lines.values()], object), notes=(note,), lines=[*lines])
+        return Rows(
+            "texts", np.array([*lines.values()], object), notes=(note, *notes), lines=[*lines]
+        )
 
 
 def _table(path: Path, lines: Sequence[str], request: Request) -> Table | None:
@@ -49,6 +52,10 @@ def _table(path: Path, lines: Sequence[str], request: Request) -> Table | None:
         return _fasttext_table(path, lines)
     if sum(line.startswith('{"') for line in filled) > len(filled) / 2:
         return json_table(path, lines, request)
+    if config.separator:
+        return delimited.delimited_table(path, lines, config.separator, request)
+    if filled and all(map(_SPARSE_ROW.fullmatch, filled)) and not request.first_rules:
+        raise DataError(f"{path} holds index:value pairs, as LIBSVM writes. Save it as CSV.")
     if request.predicting:
         asked = bool(request.layout and request.layout.inputs and request.layout.kind != "texts")
     else:

@@ -1,9 +1,10 @@
-"""Compressed files and zip archives, unpacked for as long as they are read."""
+"""Compressed files and archives, unpacked for as long as they are read."""
 
 import bz2
 import contextlib
 import gzip
 import lzma
+import tarfile
 import tempfile
 import zipfile
 import zlib
@@ -14,7 +15,16 @@ from typing import Any
 from qgt.errors import DataError, LimitError
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, lzma.LZMAError, zlib.error)
+_ARCHIVES = (".zip", ".tar", ".tgz")
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    lzma.LZMAError,
+    zlib.error,
+)
 _MOST_BYTES, _CHUNK = 2**31, 2**22
 
 
@@ -22,13 +32,14 @@ _MOST_BYTES, _CHUNK = 2**31, 2**22
 def unpacked(path: Path) -> Iterator[Path]:
     """Give the file or folder that a compressed file holds, or else the path itself."""
     suffix = path.suffix.lower()
-    if path.is_dir() or suffix not in (*_OPENERS, ".zip"):
+    if path.is_dir() or suffix not in (*_OPENERS, *_ARCHIVES) or _only_named_gzip(path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
         inner = Path(folder, path.stem)
         try:
-            inner = _unzip(path, inner) if suffix == ".zip" else _inflate(path, inner)
+            is_archive = suffix in _ARCHIVES or inner.suffix.lower() == ".tar"
+            inner = _extract(path, inner) if is_archive else _inflate(path, inner)
         except _DAMAGE as error:
             raise DataError(f"Cannot unpack {path}: {error}. Check that it is whole.") from None
         try:
@@ -44,6 +55,15 @@ def visible(folder: Path) -> list[Path]:
     ]
 
 
+def _only_named_gzip(path: Path) -> bool:
+    """Tell a .gz file that a browser has unpacked, or Parquet that is compressed within."""
+    if path.suffix.lower() != ".gz" or not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(2) != b"\x1f\x8b"
+    return False
+
+
 def _inflate(path: Path, target: Path) -> Path:
     with _OPENERS[path.suffix.lower()](path) as source, target.open("wb") as file:
         while chunk := source.read(_CHUNK):
@@ -52,11 +72,18 @@ def _inflate(path: Path, target: Path) -> Path:
     return target
 
 
-def _unzip(path: Path, target: Path) -> Path:
-    with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
-        target.mkdir()
-        archive.extractall(target)
+def _extract(path: Path, target: Path) -> Path:
+    target.mkdir()
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            archive.extractall(target)
+    else:
+        with tarfile.open(path) as tar:
+            size = 0
+            for member in filter(tarfile.TarInfo.isfile, tar):
+                _check_size(path, size := size + member.size)
+                tar.extract(member, target, filter="data")
     while target.is_dir() and len(entries := visible(target)) == 1:
         target = entries[0]
     return target

@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -17,20 +18,17 @@ from qgt.reader import Request, Table, fold
 from qgt.workbench.reading.numerals import Style, plain_numbers
 
 _SAMPLE = 5000
-_MISSING = frozenset(
-    {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "?", "\\N"}
-    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
+_MISSING = re.compile(
+    r"NA|N\.A\.|n\.a\.|<NA>|NaT|\?|\\N|Err:\d{3}|-?1\.#(IND|QNAN)|#NV|#N/?A( N/A)?|#[A-Z/0]+[!?]"
+    r"|[Nn]/[Aa]|-?(NaN|nan|NAN)|NULL|[Nn]ull"
 )
-# These can be classes, so they mean "missing" only among numbers.
-_NO_NUMBER = re.compile(r"[-.\u2013\u2014]+|n\.?[ad]\.?|none|missing|[-+]?inf(inity)?|#.*", re.I)
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY = (
-    r"\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}-?[qw]\d\d?"
-    rf"|(\w{{3}},? )?(\d\d?[- ]{_MONTH}|{_MONTH}( \d\d?)?)[-, ]+\d{{2,4}}"
-)
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d:?\d\d))?"
-_DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|{_TIME}", re.I)
-_LIST = re.compile(r"""\[\s*([-+.\d"'].*)?\]""", re.S)
+# These can be classes, so they mean "missing" only among numbers, and the first among long words.
+_DASH = re.compile(r"[-.\u2013\u2014]+|na")
+_NO_NUMBER = re.compile(rf"{_DASH.pattern}|n\.?[ad]\.?|none|missing|[-+]?inf(inity)?|#.*", re.I)
+# pandas would take "may" or "10-20" for a date too.
+_DATE_LIKE = re.compile(r"\d{4}|\d:\d\d|\d([-/. ])(\d\d?|[A-Za-z]{3})\1\d\d|^[A-Za-z]{3}-\d\d$")
+_LONGEST_DATE = 50
+_LIST = re.compile(r"""\[\s*([-+.\d"'\[].*)?\]""", re.S)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -77,13 +75,15 @@ class Column:
             return frozenset(cell for cell in found if cell and fold(cell) in wanted)
         if self.request.first_rules:
             return frozenset()
-        others = found - _MISSING - {""}
+        plain = frozenset(filter(_MISSING.fullmatch, found))
+        others = found - plain - {""}
         gaps = {cell for cell in others if len(cell) < 12 and _NO_NUMBER.fullmatch(cell)}
         if others - gaps and gaps and np.isfinite(self.style.parse([*others - gaps])).all():
-            return frozenset(found & _MISSING | gaps)
+            return plain | gaps
         if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", cell) for cell in others):
-            return frozenset(found & _MISSING - {"NA"})  # Among EU and SA, it is North America.
-        return frozenset(found & _MISSING)
+            return plain - {"NA"}  # Among EU and SA, it is North America.
+        words = others - (dashes := {*filter(_DASH.fullmatch, gaps)})
+        return plain | dashes if len(words) > 1 and min(map(len, words)) > 2 else plain
 
     @functools.cached_property
     def present(self) -> NDArray[np.bool_]:
@@ -124,22 +124,29 @@ class Column:
 
     @functools.cached_property
     def is_numeric(self) -> bool:
-        """Whether nearly all of its values are numbers."""
+        """Whether nearly all of its values are numbers, or all but a word such as "unknown"."""
         if self.is_typed:
             return True
-        numbers = self._parse(self.sample[:: 1 + len(self.sample) // 500].tolist())
-        return bool(np.isfinite(numbers).sum() > 0.8 * len(numbers))
+        cells = self.sample[:: 1 + len(self.sample) // 500]
+        finite = np.isfinite(self._parse(cells.tolist()))
+        measured = len({*cells[finite]}) > 10 and len({*cells[~finite]}) <= 2
+        return bool(finite.sum() > 0.8 * len(cells)) or (measured and not self.request.first_rules)
 
     @functools.cached_property
     def is_list(self) -> bool:
         """Whether its values are lists."""
-        return self._all_match(_LIST) and not self.request.first_rules
+        cells = [] if self.is_typed or self.request.first_rules else self.sample[:200].tolist()
+        return bool(cells) and all(map(_LIST.fullmatch, cells))
 
     @functools.cached_property
     def is_date(self) -> bool:
         """Whether it holds dates or times of day, written out or as numbers such as 20240131."""
         if not self.is_numeric:
-            return self._all_match(_DATE, 0.8)
+            cells = self.sample[:50].tolist()
+            dated = [
+                cell for cell in cells if len(cell) < _LONGEST_DATE and _DATE_LIKE.search(cell)
+            ]
+            return bool(dated) and bool(parse_dates(dated).notna().sum() >= 0.8 * len(cells))
         values = self.numbers(strict=False)[_sampled(len(self.values))]
         values = values[np.isfinite(values)]
         if not len(values) or (low := values.min()) < 1900:
@@ -176,10 +183,6 @@ class Column:
         item = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,\[\]]+)""")
         return [["".join(found) for found in item.findall(cell)] for cell in self.cells]
 
-    def _all_match(self, pattern: re.Pattern[str], share: float = 1) -> bool:
-        cells = [] if self.is_typed else self.sample[:200].tolist()
-        return bool(cells) and sum(map(bool, map(pattern.fullmatch, cells))) >= share * len(cells)
-
     @functools.cached_property
     def _parsed(self) -> NDArray[np.float64]:
         codes, distinct = pd.factorize(np.where(self.present, self.cells, None))
@@ -202,6 +205,14 @@ def columns_of(table: Table, request: Request) -> list[Column]:
         title = str(name).strip() if table.header else ""
         columns.append(Column(place, title, values, request, style))
     return columns
+
+
+def parse_dates(cells: Sequence[str], *, day_first: bool = False) -> pd.DatetimeIndex:
+    """Return the time that each cell gives, in any form that pandas knows, or NaT."""
+    with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know
+        return pd.to_datetime(
+            list(cells), errors="coerce", format="mixed", dayfirst=day_first, utc=True
+        )
 
 
 @functools.lru_cache(4)

@@ -15,6 +15,11 @@ _COUNTER_WORDS = re.compile(
     r"[xinv#]|[xv]1|\d+|n[or]|num(ber)?|index|rows?|line|seq|serial|key|code|rank|order|sample"
     r"|case|obs(ervation)?|record|entry|item|subject|patient|trial|run|example|instance|\w*id"
 )
+_MEMBER = re.compile(
+    r"(patient|subject|participant|sample|customer|user)(id)?"
+    r"|(case|employee|image|item|obj|order|passenger|person|product|record|student|[cpsu])id"
+)
+_ADDRESS = re.compile(r"https?://\S+|\S+@\S+\.\w+|\S+\.(png|jpe?g|tiff?|wav|txt|npy|dcm)", re.I)
 _HASH = re.compile(r"[\da-f-]{16,}", re.I)
 _FEWEST_ROWS = 10
 
@@ -25,7 +30,7 @@ def why_unfit(column: Column, header: bool, targets: Sequence[Column] = ()) -> s
         return "row numbers" if column.is_numeric else "identifiers"
     if column.request.first_rules:
         return None
-    if _ID_WORDS & {*column.words} or _holds_codes(column):
+    if _ID_WORDS & {*column.words} or _holds_codes(column) or _numbers_members(column):
         return "identifiers"
     if column.is_date:
         return "dates"
@@ -51,6 +56,22 @@ def counts_rows(column: Column) -> bool:
     even = (np.diff(distinct) == distinct[1] - distinct[0]).mean() > 0.9
     rising = (steps >= 0).all() and column.place == 0 and _is_anonymous(column)
     return bool(crowded or even or rising)
+
+
+def holds_addresses(column: Column) -> bool:
+    """Tell whether a column holds links, e-mail addresses or the names of files."""
+    if column.is_numeric or column.request.first_rules:
+        return False
+    return all(map(_ADDRESS.fullmatch, column.sample[:200])) and not column.has_few_values
+
+
+def _numbers_members(column: Column) -> bool:
+    """Tell whether a column such as `patient` or `userid` holds many whole numbers."""
+    if not _MEMBER.fullmatch(column.key):
+        return False
+    if not column.is_numeric or len(column.counts) < _FEWEST_ROWS:
+        return False
+    return not (column.numbers(strict=False)[column.present] % 1 > 0).any()
 
 
 def _is_anonymous(column: Column) -> bool:

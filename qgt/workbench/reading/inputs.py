@@ -8,9 +8,10 @@ from qgt.errors import DataError, listing
 from qgt.reader import TEXT_NAMES, Layout, Request, fold
 from qgt.registry import installed
 from qgt.workbench.reading.cells import Column
-from qgt.workbench.reading.identifiers import counts_rows, why_unfit
+from qgt.workbench.reading.identifiers import counts_rows, holds_addresses, why_unfit
 from qgt.workbench.reading.naming import named, select, setting, titles
 
+_SYMBOL_WORDS = frozenset({"smiles", "selfies", "sequence"})
 _LONG_TEXT = 20
 _LONGEST_SETTING = 30
 
@@ -55,6 +56,9 @@ def find_inputs(
     reasons = {c: why for c in others if (why := why_unfit(c, header, targets))}
     if len(others) == 1 and others[0].key not in ("", "id") and counts_rows(others[0]):
         reasons = {}  # As the only input, it is the variable of a curve.
+    if addresses := [c for c in others if c not in reasons and holds_addresses(c)]:
+        alone = len(addresses) + len(reasons) == len(others)  # Then they are what is classified.
+        reasons |= {} if alone else dict.fromkeys(addresses, "identifiers")
     for column in (*given["categorical"], *named(others, TEXT_NAMES)):
         reasons.pop(column, None)
     fit = [column for column in others if column not in reasons]
@@ -147,7 +151,8 @@ def _choose(
     for text in named(fit, TEXT_NAMES):
         if request.first_rules or not several or (text in words and text.filled > 0.5):
             return Roles([text], targets, text=True)
-    text = max(words, key=lambda column: column.length, default=None)
+    symbols = [] if request.first_rules else [c for c in words if _SYMBOL_WORDS & {*c.words}]
+    text = max(symbols or words, key=lambda column: column.length, default=None)
     if text and request.target == "none":
         return Roles([text], targets, text=True)
     if text and not request.first_rules:
@@ -169,7 +174,11 @@ def _features(
 
 
 def _is_vector(column: Column) -> bool:
-    return column.is_list and not any(mark in "".join(column.sample[:200]) for mark in "\"'")
+    """Tell lists of features from lists of words, and from token ids, whose lengths differ."""
+    if not column.is_list or any(mark in "".join(column.sample[:200]) for mark in "\"'"):
+        return False
+    lengths = {len(cell.replace(",", " ").strip("[]").split()) for cell in column.sample[:200]}
+    return len(lengths) == 1 or "." in "".join(column.sample[:200])
 
 
 def _is_category(column: Column) -> bool:
@@ -179,17 +188,20 @@ def _is_category(column: Column) -> bool:
 def _alternatives(roles: Roles, fit: Sequence[Column], columns: Sequence[Column]) -> list[str]:
     """Return the setting for each other way to read the table."""
     unused, notes = [column for column in fit if column not in roles.inputs], []
+    texts = [c for c in unused if not (c.is_numeric or c.has_few_values) and c.filled > 0.5]
     if roles.text:
-        numbers = [column for column in unused if column.is_numeric]
-        if 2 <= len(numbers) <= _LONGEST_SETTING:
+        if texts := [column for column in texts if not _is_vector(column)]:
+            notes.append(
+                f"To read {titles(texts[:1])} instead, set {setting('text', texts[:1], columns)}."
+            )
+        numbers = [column for column in unused if column.is_numeric or _is_vector(column)]
+        if 2 <= len(numbers) + any(c.is_list for c in numbers) <= _LONGEST_SETTING:
             notes.append(f"To learn from the numbers, set {setting('features', numbers, columns)}.")
         return notes
     if groups := [c for c in unused if c.has_few_values][:_LONGEST_SETTING]:
         how = setting("categorical", [*roles.categorical, *groups], columns)
         notes.append(f"To add the categories of {titles(groups)}, set {how}.")
-    if (
-        texts := [c for c in unused if not c.has_few_values and c.filled > 0.5]
-    ) and not roles.categorical:
+    if texts and not roles.categorical:
         notes.append(f"To learn from the text, set {setting('text', texts[:1], columns)}.")
     if len(roles.inputs) <= _LONGEST_SETTING and (counters := [*filter(counts_rows, roles.inputs)]):
         notes.append(

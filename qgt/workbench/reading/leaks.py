@@ -13,7 +13,7 @@ from qgt.reader import Rows, fold
 _SAMPLE = 2000
 _GIVEAWAY = 0.95
 _FEWEST_CHANGES = 8
-_PASSAGE = 100
+_PASSAGE = 50
 
 
 def leak_notes(parts: Mapping[str, Rows]) -> list[str]:
@@ -21,9 +21,12 @@ def leak_notes(parts: Mapping[str, Rows]) -> list[str]:
     notes, train = _giveaways(parts["train"]), parts["train"]
     what = {"texts": "rows whose text", "running text": "passages whose text"}
     what |= {"images": "rows whose image", "token ids": "rows whose ids"}
-    seen = set(_keys(train))
+    running = train.kind == "token ids" and train.inputs.ndim == 1 and len(train)
+    mark = int(np.bincount(train.inputs).argmax()) if running else 0
+    what |= {"token ids": "passages whose ids"} if running else {}
+    seen = set(_keys(train, mark))
     for name, title in (("valid", "Validation"), ("test", "Test")):
-        keys = list(_keys(parts[name])) if name in parts else []
+        keys = list(_keys(parts[name], mark)) if name in parts else []
         if count := sum(key in seen for key in keys):
             notes.append(
                 f"{title} {what.get(train.kind, 'rows whose input')} also occurs in training: "
@@ -98,13 +101,16 @@ def _candidates(rows: Rows) -> tuple[NDArray[Any], list[str]]:
     return flat, [f"{what} at position {at}" for at in range(flat.shape[1])]
 
 
-def _keys(rows: Rows) -> Iterator[Any]:
+def _keys(rows: Rows, mark: int) -> Iterator[Any]:
     """Yield what two equal rows share. A running sequence gives long lines, or pieces of ids."""
     if rows.kind == "running text":
-        yield from (line for line in rows.inputs.split("\n") if len(line) >= _PASSAGE / 2)
+        yield from (line for line in rows.inputs.split("\n") if len(line) >= _PASSAGE)
     elif rows.kind == "texts":
         yield from rows.inputs
-    elif rows.inputs.ndim > 1:
+    elif rows.inputs.ndim == 1:  # Pieces start at the commonest id, wherever a copy lies.
+        starts = np.flatnonzero(rows.inputs[:-_PASSAGE] == mark)
+        yield from (hash(rows.inputs[at : at + _PASSAGE].tobytes()) for at in starts)
+    else:
         for row in rows.inputs:
             values = row.astype(np.float32) if row.dtype.kind == "f" else row
             yield hashlib.sha1(values.tobytes(), usedforsecurity=False).digest()

@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 
 from qgt.errors import DataError, LimitError, listing
 from qgt.reader import LABEL_NAMES, Layout, Request, Rows, Table, fold
-from qgt.workbench.reading.cells import Column, columns_of
+from qgt.workbench.reading.cells import Column, columns_of, parse_dates
 from qgt.workbench.reading.identifiers import why_unfit
 from qgt.workbench.reading.images import pixel_rows
 from qgt.workbench.reading.inputs import Roles, find_inputs, match_layout
-from qgt.workbench.reading.naming import named, select, titles
+from qgt.workbench.reading.naming import named, select, setting, titles
 from qgt.workbench.reading.rows import text_rows
 from qgt.workbench.reading.targets import Answers, find_targets, read_answers
 
 _MOST_CATEGORIES = 1000
+_MANY_GAPS = 0.1
+_LARGE, _ROWS_AT_ONCE = 10**7, 2048
 
 
 def table_rows(table: Table, name: str, request: Request) -> Rows:
@@ -66,7 +68,7 @@ def assemble(
         *roles.notes,
         *notes,
         *answers.notes,
-        *_skipped(table, whole, used),
+        *_skipped(table, whole, used, roles, columns),
     ]
     if not whole.any():
         raise DataError(f"{' '.join(notes)} Set data.label, data.text or data.features to others.")
@@ -152,10 +154,23 @@ def _features(
         else:
             vectors.append(column.numbers())
             names.append(name)
-    # Whole numbers below 2^24, such as pixels, lose nothing in half the memory.
-    small = all(v.dtype.kind in "iu" and -(2**24) < v.min() <= v.max() < 2**24 for v in vectors)
-    features = np.array(vectors, np.float32 if small else np.float64).T.copy()
-    return features, tuple(names) if not layout or layout.names else (), notes
+    return _side_by_side(vectors), tuple(names) if not layout or layout.names else (), notes
+
+
+def _side_by_side(vectors: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Return (rows, features), in single precision if the table is large and has no offsets."""
+
+    def fits(vector: NDArray[Any]) -> bool:
+        low, high = float(np.fmin.reduce(vector)), float(np.fmax.reduce(vector))
+        return max(-low, high) < 1e30 and (low == high or max(-low, high) < 10 * (high - low))
+
+    rows = len(vectors[0])
+    single = rows * len(vectors) > _LARGE and all(map(fits, vectors))
+    features = np.empty((rows, len(vectors)), np.float32 if single else np.float64)
+    for at in range(0, rows, _ROWS_AT_ONCE):
+        block = slice(at, at + _ROWS_AT_ONCE)
+        features[block] = np.array([vector[block] for vector in vectors], features.dtype).T
+    return features
 
 
 def _vectors(column: Column) -> NDArray[np.float64]:
@@ -170,16 +185,28 @@ def _vectors(column: Column) -> NDArray[np.float64]:
     return attrs.evolve(column, values=cells).numbers().reshape(-1, width)
 
 
-def _skipped(table: Table, whole: NDArray[np.bool_], used: Sequence[Column]) -> list[str]:
+def _skipped(
+    table: Table,
+    whole: NDArray[np.bool_],
+    used: Sequence[Column],
+    roles: Roles,
+    columns: Sequence[Column],
+) -> list[str]:
     if whole.all():
         return []
     index = table.frame.index
     places = index[~whole] if index.name == "line" else np.flatnonzero(~whole)
     where = f"{'line' if index.name == 'line' else 'row'} {listing(places)}"
     note = f"Rows skipped for a missing value: {len(places):,} ({where})."
-    gappy = [column for column in used if not column.present[~whole].all()]
-    if gappy:
+    gaps = {c: ~(np.isfinite(c.numbers(strict=False)) if c.is_numeric else c.present) for c in used}
+    if gappy := [column for column in used if gaps[column][~whole].any()]:
         note += f" The gaps are in {titles(gappy)}."
+    if words := {cell for c in gappy for cell in c.cells[gaps[c] & c.present & ~whole]}:
+        note += f" Not numbers: {listing(map(repr, sorted(words)), 3)}."
+    fuller = [column for column in roles.inputs if gaps[column].mean() < _MANY_GAPS]
+    open_choice = used[0].request.layout is None and {*roles.categorical} <= {*fuller}
+    if open_choice and 0 < len(fuller) < len(roles.inputs) <= 30:
+        note += f" To keep more rows, set {setting('features', fuller, columns)}."
     markers = {
         m for c in gappy if not (c.is_numeric or c.request.config.missing) for m in c.markers
     }
@@ -232,7 +259,7 @@ def _series(table: Table, columns: Sequence[Column], name: str, request: Request
 def _runs_backwards(column: Column) -> bool:
     cells = column.cells[column.present][:1000]
     for day_first in (False, True):
-        times = pd.to_datetime(cells, errors="coerce", format="mixed", dayfirst=day_first, utc=True)
+        times = parse_dates(cells.tolist(), day_first=day_first)
         if times.is_monotonic_decreasing and not times.is_monotonic_increasing:
             return True
     return False
