@@ -178,6 +178,12 @@ def fingerprint(examples: Examples) -> str:
     return digest.hexdigest()
 
 
+def sample_fingerprint(examples: Examples) -> str:
+    """Return the `fingerprint` of about a thousand evenly spaced examples."""
+    step = 1 + len(examples) // 1000
+    return fingerprint(Examples(examples.inputs[::step], examples.targets[::step]))
+
+
 def _parts(data: DataConfig, vocabulary: Vocabulary | None) -> dict[str, Rows]:
     target = task_class(data.task).target if data.task else None
     layout = None if vocabulary is None else vocabulary.layout

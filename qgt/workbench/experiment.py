@@ -16,7 +16,7 @@ from qgt.model import Transformer
 from qgt.model.component import components, parameter_counts
 from qgt.task import Task
 from qgt.workbench.building import build_model, config_from, resolve_components, share_shots
-from qgt.workbench.data import fingerprint, load_data, make_task
+from qgt.workbench.data import fingerprint, load_data, make_task, sample_fingerprint
 from qgt.workbench.evaluation.scoring import score
 from qgt.workbench.evaluation.testing import seeded_score, summarize
 from qgt.workbench.folders import claim
@@ -198,6 +198,7 @@ def train_on(
             model,
             config.data.source,
             fingerprint(splits.test),
+            train_fingerprint=sample_fingerprint(splits.train),
             folder=folder,
             scored=scored,
             test=splits.test if is_held(config.data.source) else None,

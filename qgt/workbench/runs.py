@@ -30,6 +30,7 @@ from qgt.workbench.data import (
     make_task,
     overlap_notes,
     resolve_data,
+    sample_fingerprint,
 )
 from qgt.workbench.display.figures import Picture
 from qgt.workbench.display.images import render
@@ -79,6 +80,7 @@ class Run(Result):
     scored: Scored | None = attrs.field(default=None, kw_only=True)
     _metrics: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
     _manifest: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
+    _train_fingerprint: str | None = attrs.field(default=None, kw_only=True)
     # Of data in memory, a run keeps the whole alive, and its folder stores the test examples.
     _test: Examples | None = attrs.field(default=None, kw_only=True)
     _holder: Held | None = attrs.field(
@@ -196,10 +198,13 @@ class Run(Result):
         splits = None
         if is_named(data) or data.source == self.source:
             splits = load_splits(self.config, self.vocabulary)
-        elif not isinstance(data.test, str):  # It may be the training data under another name.
+        else:  # It may be the training data under another name.
             with contextlib.suppress(QgtError):
                 found = load_splits(self.config, self.vocabulary)
-                splits = found if fingerprint(found.test) == self.test_fingerprint else None
+                same = fingerprint(found.test) == self.test_fingerprint
+                if isinstance(data.test, str):  # Any data then has this test split.
+                    same = sample_fingerprint(found.train) == self._train_fingerprint
+                splits = found if same else None
         examples, notes = (splits.test, splits.notes) if splits else file_examples(self.task)
         if splits and fingerprint(examples) != self.test_fingerprint:
             notes += ("This is not the test split that the run was scored on after training.",)
@@ -282,6 +287,7 @@ def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:
         files[_TEST_EXAMPLES] = tensor_bytes(test)
     facts = {key: run._manifest[key] for key in ("versions", "hardware") if key in run._manifest}
     facts |= {"test_fingerprint": run.test_fingerprint, "checkpoint": checkpoint}
+    facts |= {"train_fingerprint": run._train_fingerprint}
     plots = {name: render(figure) for name, figure in run.plots().items()}
     write_run(folder, run.config, files, plots, facts)
     if run._test is None:
@@ -314,6 +320,7 @@ def open_run(folder: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     require_plugins(config, recorded)
     model = _restored(config, vocabulary, weights, f"in {folder}")
     stored: dict[str, Any] = {"folder": folder, "metrics": metrics, "manifest": manifest}
+    stored["train_fingerprint"] = manifest.get("train_fingerprint")
     if (folder / _TEST_EXAMPLES).exists():
         with reading(folder / _TEST_EXAMPLES) as path:
             test = read_tensors(path)

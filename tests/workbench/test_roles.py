@@ -52,6 +52,12 @@ UNFIT = {
     "file": [f"scans/2021/long_name_of_an_image_{i}.png" for i in range(N)],
     "token": [RNG.bytes(16).hex() for _ in range(N)],
     "seen": DAYS.strftime("%Y-%m-%dT%H:%M:%S.000+01:00"),
+    "posted": DAYS.strftime("%a %b %d %H:%M:%S +0000 %Y"),
+    "held": DAYS.strftime("%A, %B %d, %Y"),
+    "tag": DAYS.strftime("%d.%m.%y"),
+    "patient": np.arange(N) // 4,
+    "customerid": np.arange(N) ** 2 % 9973,
+    "page": [f"https://example.org/reviews/{'abc'[i % 3] * (i + 1)}" for i in range(N)],
     "when": DAYS.strftime("%Y%m%d"),
     "at": 1_600_000_000 + np.sort(RNG.integers(10**7, size=N)),
 }
@@ -113,7 +119,7 @@ def test_measurements_are_never_classes():
         rows_of(pd.DataFrame({"day": DAYS, "level": AMOUNTS}), label="level")
 
 
-@pytest.mark.parametrize("marker", ["NA", "NaN", "#DIV/0!", "#N/A", "?", "NULL"])
+@pytest.mark.parametrize("marker", ["NA", "NaN", "#DIV/0!", "#N/A", "?", "NULL", "#SPILL!", "n.a."])
 def test_missing_values_skip_their_rows(marker):
     frame = SORTED.astype(object)
     frame.loc[::3, "b"], frame.loc[1, "label"] = marker, marker
@@ -126,6 +132,22 @@ def test_missing_values_skip_their_rows(marker):
 @pytest.mark.parametrize("classes", [["EU", "NA", "SA"], ["None", "mild", "bad"], ["null", "hit"]])
 def test_classes_that_look_missing_stay(classes):
     assert set(rows_of(NOISE.assign(label=classes * (N // len(classes)))).labels) == {*classes}
+
+
+def test_a_column_with_many_gaps_is_named_with_a_setting_that_keeps_its_rows():
+    frame = SORTED.assign(age=np.where(np.arange(N) % 3, AMOUNTS, "unknown"))
+    notes = " ".join(rows_of(frame).notes)
+    assert "The gaps are in column 'age'. Not numbers: 'unknown'." in notes
+    (offer,) = offers(notes)
+    assert sum(splits_of(frame, *offer).sizes().values()) == N
+
+
+def test_smiles_are_preferred_to_their_longer_names():
+    names = [f"the methyl ester of compound {i}" for i in range(N)]
+    frame = pd.DataFrame({"title": names, "smiles": texts("CNO"), "label": SORTED.label})
+    rows = rows_of(frame)
+    assert list(rows.inputs) == list(frame.smiles)
+    assert offers(rows.notes[1]) == [["data.text=title"]]
 
 
 def test_the_user_can_say_what_is_missing():
@@ -228,7 +250,17 @@ def test_repeated_rows_and_giveaways_are_reported():
 def test_repeated_ids_and_images_are_reported(x):
     np.savez("a.npz", x=np.concatenate([x] * 3), y=np.arange(60) % 2)
     splits = load_splits(read_config("tiny", {"data": {"source": "a.npz", "vocabulary": 4}}))
-    assert "also occurs in training" in splits.notes[-1]
+    assert "also occurs in training" in str(splits.notes)
+
+
+def test_repeated_passages_of_one_long_sequence_are_reported():
+    def notes(ids):
+        np.save("a.npy", ids)
+        return str(load_splits(read_config("tiny", {"data": {"source": "a.npy"}})).notes)
+
+    ids = RNG.integers(9, size=3000)
+    assert "also occurs" not in notes(ids)
+    assert "also occurs" in notes(np.tile(ids, 2))
 
 
 def test_a_series_keeps_its_gaps_and_runs_forwards():

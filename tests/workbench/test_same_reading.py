@@ -97,6 +97,20 @@ def test_a_run_of_the_first_rules_reads_the_columns_that_it_was_trained_on(cli):
     assert "data.label=Survived" in cli.error("train", "--data", data)
 
 
+@pytest.mark.parametrize("test", [0.1, "test.csv"])
+def test_evaluate_knows_the_training_file_under_another_name(cli, test):
+    FRAME[:50].to_csv("a.csv", index=False)
+    FRAME[50:].to_csv("test.csv", index=False)
+    run = qgt.fit("classical", "a.csv", settings=BRIEF | {"data.test": test}, out="run")
+    FRAME[::-1].to_csv("all.csv", index=False)
+    seen = run.result["examples"]["train"]
+    assert f"in training: {seen} of 60" in " ".join(
+        cli("evaluate", "run", "--data=all.csv").err.split()
+    )
+    Path("a.csv").rename("b.csv")
+    assert cli.json("evaluate", "run", "--data=b.csv")["confusion"] == run.result["confusion"]
+
+
 def test_a_study_repeats_the_runs_during_which_its_data_changed():
     class Meddling(Measure):
         def __call__(self, config):
