@@ -1,5 +1,6 @@
 """A trace that counts the circuits of a model of any size, and simulates only what it can."""
 
+import collections
 import contextvars
 import math
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import attrs
 import torch
 from torch import Tensor
 
+from qgt.circuit import Circuit
 from qgt.circuit.counting import count_angles
 from qgt.errors import LimitError
 from qgt.execution.bill import Charge
@@ -79,7 +81,7 @@ class DryRun(Trace):
             evaluate = attrs.evolve(evaluate, shots=None, calibration_shots=None, noise=Noise())
         call.known, first = self.complete, len(self.charges)
         parameters = sum(len(op.parameters) for op in call.circuit.operations)
-        work = _work(call, parameters, evaluate.noise)
+        work = _work(call, parameters, evaluate)
         if self._simulate and self.work + work <= MOST_WORK:
             self.work += work
             if self._backward and bindings.rows * parameters <= _MOST_ANGLES:
@@ -120,11 +122,21 @@ def open_dry_run() -> DryRun | None:
     return _OPEN.get()
 
 
-def _work(call: Call, parameters: int, noise: Noise) -> float:
-    steps = len(call.circuit.operations)
+def _work(call: Call, parameters: int, evaluate: Evaluator) -> float:
+    steps, noise = len(call.circuit.operations), evaluate.noise
     qubits = call.circuit.qubits * (2 if noise.on_gates and not noise.trajectories else 1)
+    if evaluate.name == "mps":  # One site's tensor is as large as the state of this many qubits.
+        qubits = 1 + 2 * _bond_qubits(call.circuit, evaluate.backend.capabilities.bond)
     if qubits > _MOST_QUBITS or parameters > _MOST_PARAMETERS:
         return math.inf
     if noise.gate_by_gate:
         steps = (steps + 2 * parameters) * sum(noise.extrapolation) * (noise.trajectories or 1)
     return float(call.bindings.rows * steps << qubits)
+
+
+def _bond_qubits(circuit: Circuit, limit: int | None) -> int:
+    """Estimate log2 of the largest bond dimension, which each gate across a cut doubles."""
+    spans = (range(min(op.qubits), max(op.qubits)) for op in circuit.operations if op.qubits)
+    crossings = collections.Counter(cut for span in spans for cut in span)
+    most = min(max(crossings.values(), default=0), circuit.qubits // 2)
+    return min(most, limit.bit_length()) if limit else most

@@ -66,7 +66,7 @@ def _shots_times_error_squared(charge: Charge, epsilon: float) -> float:
         return 2.0
     exact = call.known and call.results is not None and not (noise.on_gates and noise.trajectories)
     if exact and charge.shots:
-        call = _without_shots(call, noise)
+        call = _without_shots(charge, noise)
     scales = in_float64(call.scales).abs()
     reach = scales * (1 if how.values is None else float(how.values.abs().max()))
     shots = 2 * reach.square() * _mitigation_spread(call, noise)
@@ -76,10 +76,13 @@ def _shots_times_error_squared(charge: Charge, epsilon: float) -> float:
     return float(shots.max())
 
 
-def _without_shots(call: Call, noise: Noise) -> Call:
+def _without_shots(charge: Charge, noise: Noise) -> Call:
     """Simulate a call again exactly, as a few shots say too little about its variance."""
+    call = charge.call
     exact = attrs.evolve(call, results=None, success=None)
-    name, backend = make_backend("native")
+    bond = charge.capabilities and charge.capabilities.bond
+    wide = charge.backend == "mps"
+    name, backend = make_backend({"name": "mps", "bond": bond} if wide else "native")
     evaluate = Evaluator(
         call=exact,
         name=name,

@@ -16,7 +16,7 @@ from qgt.model import Transformer, resolve_choice
 from qgt.workbench.controls import check_controls, config_controls
 from qgt.workbench.data import make_task, settle
 from qgt.workbench.shots import plan_shots, shared_runner
-from qgt.workbench.simulation import exact_on_native, on_native
+from qgt.workbench.simulation import exact_on_simulator, on_simulator
 from qgt.workbench.sizing import check_size
 
 
@@ -72,7 +72,7 @@ def load_weights(model: Transformer, weights: Mapping[str, Tensor], where: str) 
 def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> None:
     """Give each stage its part of the config's shot budget, for the model's present weights.
 
-    The parts are found with a copy of the model on `native`, so a device is never paid for it.
+    The parts are found with a simulated copy of the model, so a device is never paid for it.
     """
     if _by_stage(config.backend):
         pilot = simulated_copy(model, config, vocabulary, shots=1)
@@ -82,8 +82,8 @@ def share_shots(model: Transformer, config: Config, vocabulary: Vocabulary) -> N
 def simulated_copy(
     model: Transformer, config: Config, vocabulary: Vocabulary, shots: int | None
 ) -> Transformer:
-    """Return a config's model on `native` and the CPU, with the weights of `model`."""
-    local = on_native(exact_on_native(config), shots=shots)
+    """Return a config's model on a simulator and the CPU, with the weights of `model`."""
+    local = on_simulator(exact_on_simulator(config), shots=shots)
     with torch.random.fork_rng(devices=[]):
         copy = _assemble(local, vocabulary)
     copy.load_state_dict(model.state_dict())

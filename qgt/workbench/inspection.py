@@ -79,10 +79,10 @@ def resources(
 def open_forward_pass(
     source: Source, overrides: Mapping[str, Any] | None = None, prompt: str | None = None
 ) -> ForwardPass:
-    """Return a source's model on the native simulator, with a `prompt` or a random sequence."""
+    """Return a source's model on a simulator, with a `prompt` or a random sequence."""
     overrides, weights = overrides or {}, None
     if isinstance(source, str | Path) and _is_folder(source):
-        source, overrides = _open_on_native(Path(source).expanduser(), overrides), {}
+        source, overrides = _open_on_simulator(Path(source).expanduser(), overrides), {}
     if isinstance(source, Run):
         config = countable(source.config.updated(overrides))
         vocabulary, weights = source.vocabulary, source.model.state_dict()
@@ -107,10 +107,12 @@ def _is_folder(source: str | Path) -> bool:
     return source not in installed().names("preset") and Path(source).expanduser().is_dir()
 
 
-def _open_on_native(folder: Path, overrides: Mapping[str, Any]) -> Run:
+def _open_on_simulator(folder: Path, overrides: Mapping[str, Any]) -> Run:
     """Open a run without its own backend, which may not even be installed."""
     config = countable(read_run_config(folder).updated(overrides))
     backend = attrs.asdict(config.backend, filter=attrs.filters.exclude("options"))
+    if config.backend.name == "mps":  # It stays there, so changes to its options count.
+        backend = {**overrides.get("backend", {}), **backend}
     train = {**overrides.get("train", {}), "device": "cpu"}
     with torch.random.fork_rng(devices=[]), DryRun():
         return open_run(folder, {**overrides, "backend": backend, "train": train})

@@ -16,7 +16,7 @@ from qgt.model import Transformer
 from qgt.task import Task
 from qgt.workbench.building import build_model
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.simulation import on_native
+from qgt.workbench.simulation import on_simulator
 
 _ENOUGH_CIRCUITS = 10**6  # An estimate that is over budget stops here.
 
@@ -76,7 +76,7 @@ def estimate_remote_cost(
         return
     extent = "about"
     with torch.random.fork_rng(devices=[]):
-        copy = build_model(on_native(task.config), task.vocabulary).train(model.training)
+        copy = build_model(on_simulator(task.config), task.vocabulary).train(model.training)
         copy.load_state_dict(model.state_dict())
         try:
             with _PricedBill(backend) as bill:

@@ -1,4 +1,4 @@
-"""The same model on the native simulator, for work that must never reach a device."""
+"""The same model on one of qgt's own simulators, for work that must never reach a device."""
 
 from typing import Any
 
@@ -7,16 +7,19 @@ import attrs
 from qgt.config import Config
 
 
-def on_native(config: Config, **backend: Any) -> Config:
+def on_simulator(config: Config, **backend: Any) -> Config:
     """Return the config on `native` and the CPU, with these changes to its `backend` section.
 
-    Its shots, noise and controls stay, so that it runs the same circuits.
+    Its shots, noise and controls stay, so that it runs the same circuits. A config on `mps` may be
+    too wide for `native`, so it stays where it is, unless it has gate noise, which `mps` refuses.
     """
-    section = attrs.evolve(config.backend, name="native", options={}, **backend)
+    stays = config.backend.name == "mps" and not config.noise.on_gates
+    moved = {} if stays else {"name": "native", "options": {}}
+    section = attrs.evolve(config.backend, **moved | backend)
     return attrs.evolve(config, backend=section, train=attrs.evolve(config.train, device="cpu"))
 
 
-def exact_on_native(config: Config) -> Config:
-    """Return the config on `native` and the CPU, with no shots and the simulator's own gradient."""
+def exact_on_simulator(config: Config) -> Config:
+    """Return the config as `on_simulator` does, with no shots and the simulator's own gradient."""
     none = dict.fromkeys(("shots", "stage_shots", "total_shots", "split", "gradient"))
-    return on_native(config, **none)
+    return on_simulator(config, **none)

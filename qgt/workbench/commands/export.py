@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from qgt.workbench.commands import flags, terminal
+from qgt.workbench.display.text import truncation_note
 
 
 def export(
@@ -35,5 +36,7 @@ def export(
         f"Wrote {summary['circuits']:,} circuits of {', '.join(summary['stages'])} to {out}.\n"
         f"{exporting.MANIFEST} there says how to turn their counts into numbers."
     )
+    if truncated := truncation_note(summary):
+        terminal.show(truncated)
     if summary["emulated"]:
         terminal.show(f"Left out, because it is emulated: {', '.join(summary['emulated'])}.")

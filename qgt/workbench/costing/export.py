@@ -36,7 +36,9 @@ def export(
         raise ConfigError(f"Unknown dialect {dialect!r}. {suggest(dialect, DIALECTS)}")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise QgtError(f"{out} is not an empty folder. Give --out a new or empty one.")
-    charges = _exportable(forward.trace(ideal=True).at(stage))
+    trace = forward.trace(ideal=True)
+    charges = _exportable(trace.at(stage))
+    truncation = {key: value for key, value in trace.as_dict().items() if key == "truncation"}
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.resolve().parent) as staging:
         entries = [
@@ -51,6 +53,7 @@ def export(
             **({"version": 1} if dialect == "qiskit" else {"version": FORMAT, "dialect": dialect}),
             "tokens": forward.ids[0].tolist(),
             "emulated": emulated(forward.model),
+            **truncation,
             "batches": entries,
         }
         Path(staging, MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
@@ -62,6 +65,7 @@ def export(
         "circuits": sum(len(entry["circuits"]) for entry in entries),
         "stages": list(dict.fromkeys(entry["stage"] for entry in entries)),
         "emulated": manifest["emulated"],
+        **truncation,
     }
 
 
@@ -70,7 +74,8 @@ def _exportable(charges: list[Charge]) -> list[Charge]:
     if not all(b.call.known for b in charges) or any(b.call.results is None for b in bound):
         raise LimitError(
             "This sequence is too large to simulate, so its circuits cannot be bound. Give a "
-            "shorter --prompt, or an earlier --stage."
+            "shorter --prompt, or an earlier --stage. Wide, shallow circuits fit with "
+            "--set backend.name=mps, and deeper ones with backend.bond as well."
         )
     if not (charges := bound):
         raise ConfigError("These circuits are emulated. Set the component's emulate to false.")

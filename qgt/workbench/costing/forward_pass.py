@@ -15,14 +15,14 @@ from qgt.model import Transformer
 from qgt.registry import installed
 from qgt.workbench.building import build_model, load_weights, share_shots
 from qgt.workbench.costing.tracing import trace_forward
-from qgt.workbench.simulation import on_native
+from qgt.workbench.simulation import on_simulator
 
 _HOLDING = {"projection", "combiner", "ffn", "mixer"}
 
 
 @attrs.frozen(eq=False)
 class ForwardPass:
-    """A model on the native simulator, and the sequence (1, tokens, ...) to give it.
+    """A model on a simulator, and the sequence (1, tokens, ...) to give it.
 
     Attributes:
         steps: How many training steps the config takes at most, if that is known.
@@ -40,14 +40,14 @@ class ForwardPass:
 
 
 def countable(config: Config) -> Config:
-    """Return the config on `native`, with a gradient method that a device could use.
+    """Return the config on a simulator, with a gradient method that a device could use.
 
     Raises:
         LimitError: If the model is too large to count.
     """
     _check_size(config.model)
     spsa = config.backend.gradient == "spsa"
-    return on_native(config, gradient="spsa" if spsa else "parameter-shift")
+    return on_simulator(config, gradient="spsa" if spsa else "parameter-shift")
 
 
 def forward_pass(

@@ -7,6 +7,7 @@ from typing import Any
 from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Cell, Table
+from qgt.workbench.display.text import truncation_note
 from qgt.workbench.statistics import number
 
 _FORWARD = {
@@ -76,6 +77,8 @@ class Resources(Result):
             )
         elif figures["training_step"]["estimated"]:
             yield "The training step is too large to take whole, so it is scaled from one sequence."
+        if truncated := truncation_note(figures["bill"]):
+            yield truncated
         if figures["emulated"]:
             yield f"Emulated, and counted as circuits: {', '.join(figures['emulated'])}."
         if controlled := figures["bill"].get("controls"):

@@ -53,5 +53,5 @@ def _step(model: nn.Module, inputs: Tensor, seed: int, *, backward: bool) -> Dry
 
 
 def _outcomes(charge: Charge) -> int:
-    """Bound how many chances are read from a batch's circuits."""
-    return charge.circuits << charge.circuit.qubits
+    """Bound how many chances are read from a batch's circuits, up to far too many."""
+    return charge.circuits << min(charge.circuit.qubits, 64)

@@ -18,7 +18,7 @@ from qgt.model import Component, Transformer, resolve_choice
 from qgt.model.component import components
 from qgt.registry import PLACES, SLOT_DEFAULTS, installed
 from qgt.workbench.building import build_model
-from qgt.workbench.simulation import exact_on_native
+from qgt.workbench.simulation import exact_on_simulator
 
 _MOST_ROUNDS = 4  # A twin may bring unused slots into use, whose components have twins too.
 
@@ -64,7 +64,7 @@ def twin_cost(
 def sized_model(config: Config, vocabulary: Vocabulary) -> Transformer:
     """Build a config's model only to look at it. No device is touched, and no random state."""
     with torch.random.fork_rng(devices=[]):
-        return build_model(exact_on_native(config), vocabulary)
+        return build_model(exact_on_simulator(config), vocabulary)
 
 
 def count_parameters(module: nn.Module) -> int:

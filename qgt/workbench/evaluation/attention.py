@@ -59,7 +59,7 @@ def head_maps(task: Task, model: Transformer, example: Tensor) -> Picture | None
         for layer, heads in layers.items()
         for number, weights in enumerate(heads, start=1)
     ]
-    caption = "Softmax weights on the first test example, simulated on native."
+    caption = "Softmax weights on the first test example, from a simulation."
     if len(maps) > _MOST_MAPS:
         caption += f" These are the first {_MOST_MAPS} of {len(maps)} heads."
     return heat_maps(maps[:_MOST_MAPS], caption) if maps else None

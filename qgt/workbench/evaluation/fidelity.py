@@ -15,6 +15,7 @@ from qgt.execution import Charge, Expectations, Probabilities, Runner, Trace
 from qgt.execution.settings import means, rotated, settings
 
 _NEVER = 1e-10  # Below this chance of success, a circuit has no outcomes to compare.
+_MOST_QUBITS = 16  # On `mps`, wider circuits have too many outcomes to compare.
 
 
 def classical_fidelity(p: Tensor, q: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ def stage_fidelities(
     Returns:
         For each stage, `fidelity`: the mean classical fidelity of its circuits' outcomes after
         post-selection, and `error`: the root-mean-square error of the numbers that it measures,
-        as a share of their own root mean square.
+        as a share of their own root mean square. A wide circuit on `mps` has only the error.
     """
     with torch.no_grad():
         trace = contextvars.Context().run(_traced, noiseless.eval(), inputs)
@@ -52,6 +53,12 @@ def stage_fidelities(
             if charge.shots:  # The stage sets its own.
                 staged = staged.with_shots(charge.shots)
             total, bound = totals.setdefault(charge.stage, _Totals()), charge.bindings
+            wide = charge.backend == "mps" and charge.circuit.qubits > _MOST_QUBITS
+            if wide and (exact := charge.call.results) is not None:
+                job = charge.circuit, charge.measurement, bound.inputs, bound.weights, bound.where
+                read = _difference if charge.referenced else torch.clone
+                total.add_errors(read(exact), read(bound.flatten(staged.run(*job)).to(exact)))
+                continue
             for circuit, outcomes, values in _readings(charge):
                 job = circuit, outcomes, bound.inputs, bound.weights, bound.where
                 ideal, real = _unbilled(Runner().run, *job), staged.run(*job)
@@ -77,8 +84,11 @@ class _Totals:
         succeeds = ideal.sum(-1) > _NEVER
         self.rows += int(succeeds.sum())
         self.fidelity += float(classical_fidelity(ideal, real)[succeeds].sum())
-        self.squared_error += float((values(real) - values(ideal)).square().sum())
-        self.squared_value += float(values(ideal).square().sum())
+        self.add_errors(values(ideal), values(real))
+
+    def add_errors(self, ideal: Tensor, real: Tensor) -> None:
+        self.squared_error += float((real - ideal).square().sum())
+        self.squared_value += float(ideal.square().sum())
 
     def as_dict(self) -> dict[str, float | None]:
         size = self.squared_value
