@@ -113,6 +113,7 @@ def test_chunks_of_rows_change_nothing():
     torch.testing.assert_close(*results, rtol=0, atol=1e-13)
 
 
+@pytest.mark.filterwarnings("ignore:.*truncated")
 @pytest.mark.parametrize("bond", [None, 2])
 def test_a_row_that_is_not_finite_spoils_no_other(bond):
     circuit = layered(6, 2)

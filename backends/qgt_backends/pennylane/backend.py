@@ -67,7 +67,7 @@ class PennyLaneBackend(SdkBackend[QuantumScript]):
             return _DEFAULT
         name = getattr(self.device, "name", str(self.device))
         if name not in _SIMULATORS:
-            can = Capabilities(measurements=(), shots=True, remote=name)
+            can = Capabilities(measurements=(), shots=True, samples=True, remote=name)
         else:
             can = attrs.evolve(
                 _SIMULATORS[name],
@@ -120,6 +120,8 @@ def _execute(device: Any, job: Job, batches: Iterable[Tensor]) -> Tensor:
         tapes, _ = qml.map_wires(tapes, dict(enumerate(wires)))
     interface = "torch" if job.gradient else None
     results = qml.execute(tapes, device, job.gradient, interface=interface, cache=False)
+    if job.samples:  # Only remote devices declare them, and those get a tape for each row.
+        return torch.stack([_tensor(bits).reshape(job.shots or 0, -1).bool() for bits in results])
     parts = zip(results, batches, strict=True)
     return torch.cat([_rows(part, job, len(wires)).expand(len(rows), -1) for part, rows in parts])
 
@@ -131,7 +133,8 @@ def _tape(job: Job, angles: Tensor) -> QuantumScript:
         column[0] if len(angles) == 1 or isinstance(symbol, Weight) else column
         for column, symbol in zip(table, job.circuit.symbols, strict=True)
     ]
-    return QuantumScript(operations(job.circuit, values), measurements(job.measurement), job.shots)
+    read = measurements(job.measurement, samples=job.samples)
+    return QuantumScript(operations(job.circuit, values), read, job.shots)
 
 
 def _rows(result: Any, job: Job, wires: int) -> Tensor:

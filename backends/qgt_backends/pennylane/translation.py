@@ -47,10 +47,10 @@ def operations(circuit: Circuit, values: Iterable[Any]) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=128)
-def measurements(measurement: Measurement) -> list[Any]:
-    """Return what a tape must measure."""
+def measurements(measurement: Measurement, *, samples: bool = False) -> list[Any]:
+    """Return what a tape must measure. With `samples`, it returns bits in place of chances."""
     if isinstance(measurement, Expectations):
         return [qml.expval(qml.pauli.string_to_pauli_word(word)) for word in measurement.paulis]
     if isinstance(measurement, Probabilities):
-        return [qml.probs(wires=measurement.qubits)]
+        return [(qml.sample if samples else qml.probs)(wires=measurement.qubits)]
     return [qml.state()]

@@ -9,8 +9,8 @@ from qgt.execution.settings import settings
 from qgt.workbench.costing.forward_pass import ForwardPass
 
 _KINDS = ("png", "svg", "pdf")
-_MOST_GATES = {"text": 5000, "picture": 600}
-_MOST_QUBITS = 64
+_MOST_GATES = {"text": 5000, "picture": 1500}
+_MOST_QUBITS = 256
 
 
 def diagram(
@@ -40,8 +40,8 @@ def diagram(
     if gates > most or circuit.qubits > _MOST_QUBITS:
         raise LimitError(
             f"This circuit has {gates:,} gates on {circuit.qubits} qubits, and the limits are "
-            f"{_MOST_GATES['picture']} gates in a picture, {_MOST_GATES['text']:,} in text and "
-            f"{_MOST_QUBITS} qubits. Use a smaller model{', or drop --lowered' * lowered}."
+            f"{_MOST_GATES['picture']:,} gates in a picture, {_MOST_GATES['text']:,} in text "
+            f"and {_MOST_QUBITS} qubits. Use a smaller model{', or drop --lowered' * lowered}."
         )
     circuit, notes = lower(circuit).circuit if lowered else circuit, _notes(charge.measurement)
     title = (
