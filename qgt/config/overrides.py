@@ -16,6 +16,7 @@ _CLEARABLE = {
     "backend.total_shots",
     "backend.gradient",
     "backend.device",
+    "backend.bond",
     *(f"noise.{key}" for key in ("trajectories", "t1", "t2", "durations")),
     *(f"model.{key}" for key in ("context", "query", "key", "value", "output", "placement")),
     *(f"data.{key.name}" for key in attrs.fields(DataConfig) if key.default is None),
