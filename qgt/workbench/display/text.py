@@ -39,14 +39,21 @@ def manner(bill: Mapping[str, Any]) -> str:
     return "with shots" if bill["shots"] else "as random trajectories" if drawn else plain
 
 
+def truncation_note(bill: Mapping[str, Any]) -> str:
+    """Return the sentence that a result owes if its states were truncated, and else nothing."""
+    if not (cut := bill.get("truncation")):
+        return ""
+    return (
+        f"States were truncated to bond dimension {cut['bond']}; the largest discarded weight was "
+        f"{cut['discarded_weight']:.3g}."
+    )
+
+
 def caveats(result: Mapping[str, Any]) -> list[str]:
     """Return a sentence for each way in which a result is not that of its circuits as built."""
     bill, found = result["bill"], []
-    if cut := bill.get("truncation"):
-        found.append(
-            f"States were truncated to bond dimension {cut['bond']}; the largest discarded weight "
-            f"was {cut['discarded_weight']:.3g}."
-        )
+    if truncated := truncation_note(bill):
+        found.append(truncated)
     for kind, words in _CONTROLS.items():
         if stages := [name for name, label in bill.get("controls", {}).items() if label.get(kind)]:
             found.append(f"{words}: {', '.join(stages)}.")
