@@ -24,9 +24,8 @@ Limit = Literal["MEMORY_GIB", "GATES", "LAYERS", "FILE_MIB"]
 _DEFAULTS = {"GATES": 1_000_000, "LAYERS": 1024, "FILE_MIB": 256}
 _MOST_DEPTH = 64
 _TOO_DEEP = f"it is nested more than {_MOST_DEPTH} levels deep"
-_LONG_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{_MOST_DEPTH}}}"""
-)
+_KEY_PART = r"""[\w-]++|"[^"\n]*+"|'[^'\n]*+'"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{{_MOST_DEPTH}}}")
 
 
 def limit(name: Limit) -> float:

@@ -51,6 +51,11 @@ class Scaling:
     spread: tuple[float, ...]
     names: tuple[str, ...] = ()
 
+    def __attrs_post_init__(self) -> None:
+        sound = np.isfinite([*self.mean, *self.spread]).all() and min(self.spread, default=1) > 0
+        if not sound or len(self.mean) != len(self.spread):
+            raise DataError("A scaling needs a finite mean and a spread above 0 for each column.")
+
 
 @attrs.frozen
 class Vocabulary:
@@ -84,6 +89,16 @@ class Vocabulary:
     text_labels: bool = attrs.field(default=False, eq=False)
     layout: Layout | None = attrs.field(default=None, eq=False, repr=False)
     extra: Mapping[str, Any] = attrs.field(factory=dict, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        answers = len(self.classes or self.tokens)
+        counted = len(self.counts) == answers and all(0 <= n < 2**63 for n in self.counts)
+        if self.counts and not counted:
+            raise DataError(f"counts must be {answers:,} whole numbers from 0 up, or be empty.")
+        if any(len(pair) != 2 for pair in self.merges):
+            raise DataError("Each of the merges must be two pieces.")
+        if len({len(code) for code in self.codes}) > 1:
+            raise DataError("All codes must have the same number of pixels.")
 
     @classmethod
     def fit(

@@ -19,6 +19,7 @@ REPORT = "report.html"
 _LOCK = ".lock"
 _PARTIAL = ".{}.partial"
 _HOME = Path("runs")
+_WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 @contextlib.contextmanager
@@ -102,7 +103,7 @@ def reading(path: Path, remedy: str = "train again") -> Iterator[Path]:
     """Give the path, and turn any failure to read or parse it into an error that names it."""
     try:
         yield path
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+    except (OSError, safetensors.SafetensorError, *_WRONG_SHAPE) as error:
         raise RunError(
             f"{path} is missing or damaged ({error}). Restore it, or {remedy}."
         ) from None

@@ -51,6 +51,8 @@ def check_size(config: Config, batch: int | None = None) -> None:
         LimitError: If it has too many layers or gates, or needs too much memory.
     """
     require_layers(config.model.layers, "model.layers")
+    if config.model.d_model % config.model.heads:
+        return  # Building it says so at once.
     memory: dict[str, float] = {}
     for layer, count, prefixes in _layers(config.model):
         if max(batch or 1, count, *_whole_numbers(layer).values()) <= _SMALL:

@@ -55,7 +55,7 @@ def test_a_truncated_or_missing_file_is_named(cli, sample, name):
 
 
 def test_a_newer_format_is_refused(sample):
-    (sample / "run.json").write_text('{"format": 2}')
+    (sample / "run.json").write_text('{"format": 99}')
     with pytest.raises(RunError, match="Upgrade"):
         qgt.load(sample)
 

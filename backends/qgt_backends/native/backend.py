@@ -13,7 +13,7 @@ from qgt.execution import Capabilities, Job, first_order, sample
 from qgt.options import within
 from qgt_backends.native.cuda.engine import run_on_gpu
 from qgt_backends.native.density import noisy_outcomes
-from qgt_backends.native.launch import Launch
+from qgt_backends.native.launch import Launch, require
 from qgt_backends.native.planner import plan
 from qgt_backends.native.torch_engine import run_in_torch
 
@@ -49,12 +49,14 @@ class NativeBackend(Backend):
     )
 
     def execute(self, job: Job) -> Tensor:
+        budget = int(self.memory_gib * 2**30)
+        require(8 << job.circuit.qubits, budget, "one row of this circuit")  # Before any planning.
         if job.noise:
-            chances = noisy_outcomes(job, job.noise, int(self.memory_gib * 2**30))
+            chances = noisy_outcomes(job, job.noise, budget)
             return chances if job.shots is None else sample(chances, job.shots, job.seed)
         state, bindings = isinstance(job.measurement, Statevector), job.bindings
         width = job.measurement.size(job.circuit.qubits) * (2 if state else 1)
-        work = plan(job.circuit, job.measurement), bindings, width, int(self.memory_gib * 2**30)
+        work = plan(job.circuit, job.measurement), bindings, width, budget
         if self.engine == "cuda":
             result = run_on_gpu(*work)
         elif self.engine == "torch" or (self.engine == "auto" and not bindings.weights.is_cpu):

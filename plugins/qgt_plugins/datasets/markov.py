@@ -11,6 +11,7 @@ from scipy.stats import binom
 from qgt.config import DataConfig
 from qgt.dataset import Dataset, Examples, Score, Splits, Vocabulary, wanted_target
 from qgt.errors import DataError
+from qgt.limits import require_memory
 from qgt.options import within
 
 _STATES = 32
@@ -43,6 +44,8 @@ class Markov(Dataset):
             raise DataError("One token cannot tell the chains apart. Raise model.context.")
         draw, streams = _labelled if classify else _continued, np.random.default_rng(seed).spawn(3)
         sizes = (self.train, self.valid, self.test)
+        what = f"Drawing {sum(sizes):,} walks of {context:,} tokens"
+        require_memory(24 * sum(sizes) * context, what, "Lower model.context or data.options.train")
         train, valid, test = (draw(n, context, r) for n, r in zip(sizes, streams, strict=True))
         tokens = tuple(map(str, range(_STATES)))
         vocabulary = Vocabulary(tokens, classes=tuple(_CHAINS) if classify else ())
