@@ -91,7 +91,7 @@ def test_a_damaged_config():
 
 
 def test_a_damaged_circuit():
-    gates = [ops.CRY(2 * Weight(0), 0, 1), ops.RZ(Input(0) * Input(1), 1)]
+    gates = [ops.CRY(2 * Weight(0), 0, 1), ops.RZ(Input(0), 1)]
     path = Path("circuit.json")
     path.write_text(to_json(Circuit(2, gates)))
     damage_each(path, lambda: count(from_json(path.read_text())), 200)

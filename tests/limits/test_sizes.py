@@ -44,9 +44,7 @@ class Square(FFN):
 
 
 @pytest.fixture
-def square(monkeypatch):
-    registry = qgt.registry.installed()
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+def square():
     qgt.register("ffn", "square", Square)
     return lambda **options: qgt.fit(settings=QUICK | {"model.ffn": {"name": "square", **options}})
 
