@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("public-api.txt")
 PUBLIC = """
     qgt.circuit qgt.circuit.ops qgt.execution qgt.model qgt.config qgt.dataset qgt.errors
-    qgt.task qgt.reader qgt.sklearn
+    qgt.limits qgt.task qgt.reader qgt.sklearn
     qgt.options qgt.registry qgt.huggingface qgt.workbench qgt qgt_conformance
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
     qgt_backends.mps qgt_backends.sdk
