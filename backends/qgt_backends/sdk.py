@@ -15,9 +15,7 @@ from torch import Tensor
 from qgt import Backend, Circuit, Noise, Probabilities, Statevector
 from qgt.circuit import Bindings, Operation, Parameter, Symbol, lower
 from qgt.errors import CircuitError, ConfigError, DeviceError, LimitError, PluginError, QgtError
-from qgt.execution import Job, Provider, sample
-from qgt.execution.budget import read_budget
-from qgt.execution.provider import Blocking
+from qgt.execution import BlockingProvider, Job, Provider, read_budget, sample
 
 __all__ = ["SdkBackend", "gates", "marginal", "needing", "pauli_error", "shares"]
 
@@ -121,7 +119,7 @@ class SdkBackend(Backend, Generic[Program]):
             piece = attrs.evolve(job, seed=((job.seed or 0) + rows[0]) % 2**31)
             return np.asarray(self.run_rows(piece, angles[list(rows)]))
 
-        return Blocking(run, _BLOCKING_ROWS)
+        return BlockingProvider(run, _BLOCKING_ROWS)
 
     def execute(self, job: Job) -> Tensor:
         _check_size(job)

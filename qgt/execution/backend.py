@@ -12,7 +12,7 @@ from torch import Tensor
 from qgt.circuit import BASIS, Bindings, Circuit, Cost
 from qgt.errors import ConfigError
 from qgt.execution.measurements import Measurement
-from qgt.execution.provider import Blocking, Provider
+from qgt.execution.provider import BlockingProvider, Provider
 from qgt.noise import Noise
 from qgt.options import Choice, instantiate, split_choice
 
@@ -129,7 +129,7 @@ class Backend(abc.ABC):
 
         By default they go as one call of `execute`, which cannot be looked up if it is cut off.
         """
-        return Blocking(lambda _: self.execute(job).numpy(force=True), job.bindings.rows)
+        return BlockingProvider(lambda _: self.execute(job).numpy(force=True), job.bindings.rows)
 
     def pricing(self) -> Mapping[str, Any]:
         """Return the `name` and options of the cost model for a remote device. Optional."""

@@ -43,6 +43,12 @@ class Amount:
 def read_budget(budget: int | str) -> tuple[float, str]:
     """Return a budget's number and its unit, "shots" or "dollars".
 
+    Args:
+        budget: A number of shots, or money as in "50USD".
+
+    Raises:
+        ConfigError: If it is neither.
+
     >>> read_budget(1000), read_budget("12.50USD")
     ((1000, 'shots'), (12.5, 'dollars'))
     """

@@ -43,6 +43,15 @@ class Provider(abc.ABC):
         """Return the rows of each job, given all that are still to be sent."""
         return [rows]
 
+    @staticmethod
+    def in_pieces(rows: Sequence[int], size: int) -> list[Sequence[int]]:
+        """Return consecutive pieces of at most `size` rows.
+
+        >>> Provider.in_pieces([3, 4, 7], 2)
+        [[3, 4], [7]]
+        """
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
     @abc.abstractmethod
     def submit(self, rows: Sequence[int], tag: str) -> str:
         """Send one job for these rows, marked with `tag` if it can be, and return its id.
@@ -68,7 +77,7 @@ class Provider(abc.ABC):
         """End whatever was opened for the submissions. Jobs that were sent go on."""
 
 
-class Blocking(Provider):
+class BlockingProvider(Provider):
     """A provider for a service that only answers a waiting call, so that no job can be looked up.
 
     Args:
@@ -81,7 +90,7 @@ class Blocking(Provider):
         self._ended: dict[str, Outcome] = {}
 
     def split(self, rows: Sequence[int]) -> list[Sequence[int]]:
-        return in_pieces(rows, self._size)
+        return self.in_pieces(rows, self._size)
 
     def submit(self, rows: Sequence[int], tag: str) -> str:
         try:
@@ -94,12 +103,3 @@ class Blocking(Provider):
         if job_id not in self._ended:
             raise LookupError("this device cannot look up a job")
         return self._ended.pop(job_id)
-
-
-def in_pieces(rows: Sequence[int], size: int) -> list[Sequence[int]]:
-    """Return consecutive pieces of at most `size` rows.
-
-    >>> in_pieces([3, 4, 7], 2)
-    [[3, 4], [7]]
-    """
-    return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -4,15 +4,18 @@ import os
 import re
 import signal
 
+import attrs
 import numpy as np
 import pytest
+import torch
 
 import qgt
 from qgt.errors import DeviceError
-from qgt.execution import budget
+from qgt.execution import Outcome, budget
 from qgt.execution.journal_file import journal_files
 from qgt.sklearn import QGTClassifier
 from qgt.workbench.training.checkpoints import read_checkpoint
+from qgt_backends.braket.devices import Tasks
 
 ON_IBM = ["--backend", "qiskit", "--set", "backend.device=ibm_mock", "--shots", 10]
 ALLOWED = ["--set", "backend.budget=999999"]
@@ -155,3 +158,22 @@ def test_calls_from_python_go_on_where_they_failed(cloud):
         np.testing.assert_array_equal(twice(call), wanted)
         assert cloud.circuits("COMPLETED") - second == second - first
     assert journal_files() == []
+
+
+def test_program_sets_cut_the_tasks_of_tinys_training_step_fifty_times(open_cloud, monkeypatch):
+    _, backend = open_cloud("braket", size=100)
+    tasks = []  # The SDK would take minutes to write these programs, so only their rows are kept.
+
+    def answer(provider, task, rows):
+        outcomes = 2 ** len(provider._job.measurement.qubits)
+        return Outcome(dict.fromkeys(rows, np.full(outcomes, 1 / outcomes)))
+
+    monkeypatch.setattr(Tasks, "submit", lambda _, rows, tag: tasks.append(len(rows)) or tag)
+    monkeypatch.setattr(Tasks, "collect", answer)
+    sizes = attrs.asdict(qgt.config.read_config("tiny").model)
+    torch.manual_seed(0)
+    model = qgt.Transformer(16, **sizes, backend=backend(budget="40000USD"), shots=1000)
+    model(torch.randint(16, (8, 8))).sum().backward()
+    assert sum(tasks) == pytest.approx(21_632, 0.01)
+    assert max(tasks) == 100
+    assert sum(tasks) / len(tasks) > 50

@@ -16,7 +16,6 @@ from braket.tasks import ProgramSetQuantumTaskResult
 from qgt import Circuit, ops
 from qgt.errors import LimitError
 from qgt.execution import Job, Outcome, Provider
-from qgt.execution.provider import in_pieces
 from qgt_backends.braket.translation import GATES, build
 from qgt_backends.sdk import Array, contacting, from_bits
 
@@ -52,13 +51,13 @@ class Tasks(Provider):
         _check(self._device, self._circuit, self._job, as_built=self._transformer is None)
         actions = self._device.properties.action if self._program_sets else {}
         if (limits := actions.get("braket.ir.openqasm.program_set")) is None:
-            return in_pieces(rows, 1)
+            return self.in_pieces(rows, 1)
         shots, least = self._job.shots or 1, limits.minimumTotalShots or 0
         size = max(1, min(limits.maximumExecutables, limits.maximumTotalShots // shots))
         return [
             piece
-            for full in in_pieces(rows, size)
-            for piece in in_pieces(full, size if len(full) * shots >= least else 1)
+            for full in self.in_pieces(rows, size)
+            for piece in self.in_pieces(full, size if len(full) * shots >= least else 1)
         ]
 
     def submit(self, rows: Sequence[int], tag: str) -> str:

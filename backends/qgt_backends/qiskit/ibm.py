@@ -10,7 +10,6 @@ from qiskit import QuantumCircuit
 
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Job, Outcome, Provider
-from qgt.execution.provider import in_pieces
 from qgt_backends.qiskit import devices
 from qgt_backends.sdk import Array, from_bits
 
@@ -42,7 +41,7 @@ class IbmJobs(Provider):
                 f"Routed, this circuit has {gates:,} two-qubit gates, and IBM takes "
                 f"{_MOST_TWO_QUBIT_GATES:,}. Use a smaller one."
             )
-        pieces = in_pieces(rows, devices.MOST_SHOTS // (self._job.shots or 1))
+        pieces = self.in_pieces(rows, devices.MOST_SHOTS // (self._job.shots or 1))
         self._several = len(pieces) > 1
         return pieces
 
