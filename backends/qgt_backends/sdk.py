@@ -55,7 +55,7 @@ def contacting(device: str) -> Iterator[None]:
         ) from error
 
 
-def _check_budget(_backend: object, _field: object, budget: int | str | None) -> None:
+def _check_budget(_backend: object, _field: object, budget: float | str | None) -> None:
     read_budget(budget or 0)
 
 
@@ -76,7 +76,7 @@ class SdkBackend(Backend, Generic[Program]):
     """
 
     device: object = None
-    budget: int | str | None = attrs.field(default=None, validator=_check_budget)
+    budget: int | float | str | None = attrs.field(default=None, validator=_check_budget)
     prices: dict[str, Any] = attrs.field(factory=dict, hash=False)
 
     def __deepcopy__(self, memo: Any) -> Self:

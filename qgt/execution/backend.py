@@ -109,7 +109,7 @@ class Backend(abc.ABC):
             money as in "50USD". A backend with such a device makes it an option.
     """
 
-    budget: int | str | None = None
+    budget: int | float | str | None = None
 
     @property
     @abc.abstractmethod

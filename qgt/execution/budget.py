@@ -40,7 +40,7 @@ class Amount:
         return f"{self.shots:,} shots in all{price}"
 
 
-def read_budget(budget: int | str) -> tuple[float, str]:
+def read_budget(budget: float | str) -> tuple[float, str]:
     """Return a budget's number and its unit, "shots" or "dollars".
 
     Args:
@@ -149,4 +149,4 @@ def _cost(entry: Entry, unit: str) -> int:
 
 
 def _in_words(number: float, unit: str) -> str:
-    return f"${max(0, number):,.2f}" if unit == "dollars" else f"{int(number):,} shots"
+    return f"${max(0, number):,.2f}" if unit == "dollars" else f"{number:,.0f} shots"

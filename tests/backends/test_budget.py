@@ -93,6 +93,8 @@ def test_a_strangers_run_folder_neither_contacts_nor_pays_its_device(
     config["train"]["steps"] = 1
     (folder / "config.toml").write_text(tomli_w.dumps(config))
 
+    with pytest.raises(LimitError, match="The budget is 10 shots"):  # As `--set` reads 1e1.
+        qgt.load(folder, backend={"budget": 1e1})(torch.tensor([[1, 2]]))
     with pytest.raises(LimitError, match="No budget is set"):
         qgt.load(folder)(torch.tensor([[1, 2]]))
     for command in (

@@ -80,6 +80,11 @@ def test_ibm_times_the_routed_circuit_on_a_snapshot():
     assert 5.3e-6 + 4 * 0.27e-6 < each < 5.4e-6 + 6 * 0.6e-6  # Read-out, and CX with one SWAP.
 
 
+def test_the_command_says_hours_and_dollars(cli):
+    shown = " ".join(cli("resources", "tiny", "--shots", SHOTS, "--cost", "ibm").out.split())
+    assert "Forward pass: 32 s and $51.20. Training step: 2.1 hours and $12,136." in shown
+
+
 def test_the_commands_device_is_the_one_that_ibms_cost_routes_to(cli):
     result = cli.json("resources", "tiny", "--cost", "ibm", "--device", "FakeManilaV2")
     assert "after routing to FakeManilaV2" in result["costs"]["ibm"]["remarks"][1]

@@ -18,6 +18,7 @@ _FORWARD = {
     "success_probability": "Success",
     "shots_needed": "Shots needed",
 }
+_TIMES = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "s": 1}
 _STEP = {key: _FORWARD[key] for key in ("circuits", "two_qubit_gates", "shots_needed")}
 _BESIDE = {
     "two_qubit_gates": "As built",
@@ -94,6 +95,8 @@ class Resources(Result):
                 [key, *(job.get(key) for job in jobs.values())] for key in cost["forward"]
             ]
             yield Table(f"Cost by {name}, with the shots {drawn}", ["Figure", *jobs], rows)
+            if said := [f"{job}: {w}." for job, figures in jobs.items() if (w := _words(figures))]:
+                yield " ".join(said)
             yield from cost["remarks"]
 
     def _model(self) -> Iterator[str]:
@@ -117,6 +120,22 @@ class Resources(Result):
                 f"Theorem 6.1, steps a layer with hidden factors as 1: {bound['stated']:,} as "
                 f"stated, {bound['corrected']:,} corrected, {bound['classical']:,} classically."
             )
+
+
+def _words(figures: Mapping[str, float | None]) -> str:
+    """Return the time and the money among a cost model's figures, as people say them.
+
+    >>> _words({"seconds": 7585.2, "dollars": 12136.3}), _words({"seconds": 0.25, "dollars": None})
+    ('2.1 hours and $12,136', '0.25 s')
+    """
+    parts = []
+    if seconds := figures.get("seconds"):
+        unit = next((unit for unit, size in _TIMES.items() if seconds >= 2 * size), "s")
+        time = seconds / _TIMES[unit]
+        parts.append(f"{time:{',.0f' if time >= 10 else '.2g'}} {unit}")
+    if dollars := figures.get("dollars"):
+        parts.append(f"${dollars:,.{0 if dollars >= 100 else 2}f}")
+    return " and ".join(parts)
 
 
 def _by_stage(title: str, figures: Mapping[str, Any], columns: Mapping[str, str]) -> Table:
