@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import contextvars
 import hashlib
 import itertools
 import sys
@@ -19,10 +18,6 @@ from qgt.errors import RunError
 from qgt.execution import budget
 from qgt.execution.journal_file import Entry, JournalFile, journal_files, journals_folder, locked
 from qgt.execution.provider import Array
-
-_ATTEMPT: contextvars.ContextVar[list[Callable[[], None]] | None] = contextvars.ContextVar(
-    "attempt", default=None
-)
 
 
 class Journal:
@@ -54,7 +49,9 @@ class Journal:
         self._file: JournalFile | None = None
         self._held = contextlib.ExitStack()
         self._turns: dict[str, set[int]] = defaultdict(set)
+        self._finished: list[tuple[str, int]] = []  # Each batch with its turn, in order.
         self._unfinished: set[str] = set()
+        self._has_failed = False
         self._guard = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -97,24 +94,39 @@ class Journal:
         return entry
 
     @contextlib.contextmanager
-    def turn(self, batch: str) -> Iterator[int]:
+    def turn(self, batch: str, *, calibrates: bool = False) -> Iterator[int]:
         """Yield how many equal batches came before this one. One that fails keeps its turn."""
         with self._guard:
+            if self._has_failed and not calibrates:  # Any input has the same calibrations.
+                self._go_back_to(batch)
             taken = self._turns[batch]
             taken.add(turn := next(n for n in itertools.count() if n not in taken))
-
-        def give_back() -> None:
-            taken.discard(turn)
-            self._unfinished.add(batch)
-
         try:
             yield turn
         except BaseException:
-            give_back()
+            taken.discard(turn)
+            self._unfinished.add(batch)
+            self._has_failed = True
             raise
         self._unfinished.discard(batch)
-        if (undo := _ATTEMPT.get()) is not None:
-            undo.append(give_back)
+        self._finished.append((batch, turn))
+
+    def _go_back_to(self, batch: str) -> None:
+        """After a failure, take a known batch as the start of a second attempt in this process.
+
+        The batches that finished from its last run on get their results again.
+        """
+        if batch in self._unfinished:
+            self._has_failed = False
+        elif places := [at for at, (done, _) in enumerate(self._finished) if done == batch]:
+            again, self._finished = self._finished[places[-1] :], self._finished[: places[-1]]
+            for done, turn in again:
+                self._turns[done].discard(turn)
+            self._has_failed = False
+            self.note(
+                f"Taking up an unfinished attempt. The results of the {len(again):,} batches that "
+                "it finished are used once more."
+            )
 
     def _take(self, batch: str) -> JournalFile:
         """Lock and return the file of an earlier attempt, or else a new one."""
@@ -161,8 +173,9 @@ class Journal:
                 if finished or not entries:
                     self._file.path.unlink()
                     budget.settle(entries)
-        self._file = None
+        self._file, self._has_failed = None, False
         self._turns.clear()
+        self._finished.clear()
         self._unfinished.clear()
 
     def _end_with_process(self) -> None:
@@ -174,21 +187,6 @@ class Journal:
 def current_journal() -> Journal:
     """Return the outermost open journal, or else the process's own."""
     return Journal._open[0] if Journal._open else _OF_PROCESS
-
-
-@contextlib.contextmanager
-def attempt() -> Iterator[None]:
-    """If the block fails, let its next run have the results of the batches that it finished."""
-    undo: list[Callable[[], None]] = []
-    token = _ATTEMPT.set(undo)
-    try:
-        yield
-    except BaseException:
-        for give_back in undo:
-            give_back()
-        raise
-    finally:
-        _ATTEMPT.reset(token)
 
 
 _OF_PROCESS = Journal()

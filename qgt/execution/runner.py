@@ -1,6 +1,5 @@
 """`run`: the only way to a backend."""
 
-import contextlib
 import copy
 import numbers
 from collections.abc import Mapping
@@ -23,7 +22,6 @@ from qgt.execution.differentiation import EXACT, SHIFTS, differentiable, linked,
 from qgt.execution.draws import draw_seed
 from qgt.execution.dry_run import open_dry_run
 from qgt.execution.evaluation import Evaluator, result_type
-from qgt.execution.journal import attempt
 from qgt.execution.measurements import Measurement, Statevector
 from qgt.execution.transforms import full_precision, opaque
 from qgt.noise import Noise, as_noise
@@ -341,8 +339,7 @@ def run(
 def _rows(evaluate: Evaluator, call: Call) -> Tensor:
     """Run a call, with a backward pass if the evaluator has a gradient method."""
     job = call.circuit, call.measurement, call.bindings
-    with attempt() if evaluate.backend.capabilities.remote else contextlib.nullcontext():
-        rows = differentiable(evaluate, *job) if evaluate.gradient else evaluate.extrapolated(*job)
+    rows = differentiable(evaluate, *job) if evaluate.gradient else evaluate.extrapolated(*job)
     call.results = rows.detach()
     return rows
 

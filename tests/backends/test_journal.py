@@ -78,6 +78,21 @@ def test_a_repeated_call_keeps_the_settings_that_it_had_finished(open_cloud):
     assert [job["status"] for job in cloud.jobs] == ["COMPLETED", "FAILED", "COMPLETED"]
 
 
+@pytest.mark.parametrize(
+    ("trouble", "share"), [("failure", 0.5), ("ctrl-c", 0.9), ("network", 0.1)]
+)
+def test_a_cell_that_is_run_again_buys_nothing_twice(trouble, share, open_cloud):
+    cloud, backend = open_cloud("ibm")
+    wanted, circuits = train(backend(budget=10**6)), cloud.circuits("COMPLETED")
+    cloud.trouble, cloud.moment = trouble, round((1 + share) * cloud.contacts)
+    with pytest.raises((DeviceError, KeyboardInterrupt)):
+        train(backend(budget=10**6))
+    cloud.interrupted = False
+    for whole_runs in (2, 3):  # The second attempt, and a deliberate repeat.
+        assert train(backend(budget=10**6)) == wanted
+        assert cloud.circuits("COMPLETED") == whole_runs * circuits
+
+
 @pytest.mark.parametrize("provider", ["braket", "ibm"])
 def test_ctrl_c_cancels_what_is_queued_and_that_costs_nothing(provider, open_cloud):
     (cloud, backend), notes = open_cloud(provider), []

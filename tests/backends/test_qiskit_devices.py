@@ -137,6 +137,7 @@ def test_a_circuit_is_placed_by_calibration_and_off_dead_couplers():
         steps = [(s.name, tuple(sent.find_bit(q).index for q in s.qubits)) for s in sent.data]
         return math.prod(1 - device.target[name][qubits].error for name, qubits in steps)
 
-    assert fidelity(ghz) > 0.9
+    ends = qgt.Expectations(["ZIIIIIIZ"])
+    assert qgt.run(ghz, ends, backend=QiskitBackend(device=device), shots=200, seed=0) > 0.8
     assert fidelity(ghz, verbatim=True) > 0.9
     assert fidelity(pairs) > 0
