@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import ClassVar
 
 import attrs
 from torch import Tensor
@@ -103,7 +104,12 @@ class Dataset(abc.ABC):
     """A source of examples. Subclasses are attrs classes whose fields are `data.options`.
 
     An option named `path` is resolved as `data.source` is.
+
+    Attributes:
+        provenance: Who made the data, how, and under which terms, for a run's model card.
     """
+
+    provenance: ClassVar[str] = ""
 
     def default_context(self) -> int:
         """Return the context for a config that sets none."""

@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from qgt.workbench.row_task import RowTask
     from qgt.workbench.runs import Run, open_run
     from qgt.workbench.studies.measures import Measure, Results
+    from qgt.workbench.studies.row_scores import RowScores
     from qgt.workbench.torch_data import dataset_from_torch
 
 __all__ = [
     "Measure",
     "Monitor",
     "Results",
+    "RowScores",
     "RowTask",
     "Rows",
     "Run",
@@ -74,6 +76,7 @@ _HOMES = {
     "qgt.workbench.row_task": ("RowTask",),
     "qgt.workbench.runs": ("Run", "open_run"),
     "qgt.workbench.studies.measures": ("Measure", "Results"),
+    "qgt.workbench.studies.row_scores": ("RowScores",),
     "qgt.workbench.torch_data": ("dataset_from_torch",),
 }
 

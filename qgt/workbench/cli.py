@@ -18,6 +18,7 @@ from qgt.workbench.commands.new_plugin import new_plugin
 from qgt.workbench.commands.plugins import plugins
 from qgt.workbench.commands.predict import predict
 from qgt.workbench.commands.report import report
+from qgt.workbench.commands.reproduce import reproduce
 from qgt.workbench.commands.resources import resources
 from qgt.workbench.commands.study import study
 from qgt.workbench.commands.train import train
@@ -39,6 +40,7 @@ _app.command()(export)
 _app.command()(compare)
 _app.command()(study)
 _app.command()(report)
+_app.command()(reproduce)
 _app.command()(jobs)
 _app.command()(plugins)
 _app.command()(new_plugin)

@@ -89,12 +89,13 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def remove_report(folder: Path) -> None:
-    """Delete the page and the tables that `write_report` left in a folder, if it left any."""
+    """Delete the page, tables and figures that `write_report` left in a folder, if it left any."""
     if (folder / REPORT).is_file():
-        for table in folder.glob("tables/[0-9][0-9]*.tex"):
-            forms = [table.with_suffix(suffix) for suffix in (".csv", ".md", ".tex")]
-            for path in forms if all(map(Path.is_file, forms)) else ():
-                path.unlink()
+        for place, suffixes in ("tables", (".tex", ".csv", ".md")), ("figures", (".pdf", ".svg")):
+            for first in folder.glob(f"{place}/[0-9][0-9]*{suffixes[0]}"):
+                forms = [first.with_suffix(suffix) for suffix in suffixes]
+                for path in forms if all(map(Path.is_file, forms)) else ():
+                    path.unlink()
         (folder / REPORT).unlink()
 
 

@@ -272,7 +272,7 @@ class Run(Result):
 
     def _pictures(self) -> list[Block]:
         plots = {} if self._metrics is None else self.plots()
-        return [Picture(str(plot.get_label()), render(plot)) for plot in plots.values()]
+        return [Picture(str(plot.get_label()), plot) for plot in plots.values()]
 
 
 def save_run(folder: Path, run: Run, checkpoint: str | None) -> None:

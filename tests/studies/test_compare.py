@@ -16,6 +16,7 @@ from qgt.workbench import open_run, train
 from qgt.workbench.cli import main
 from qgt.workbench.comparison.rivals import (
     CONTROL,
+    DEAD,
     FLOOR,
     MATCHED,
     NEAREST,
@@ -71,6 +72,7 @@ def test_tinys_rivals():
     assert [twin.loader["name"], twin.scorer["name"]] == ["identity", "dot"]
     assert abs(size(found[MATCHED]) - size(tiny)) <= 1 < abs(size(found[TWIN]) - size(tiny))
     assert found[CONTROL].controls.unentangled == "*"
+    assert (found[DEAD].controls.dead, found[DEAD].model) == ("*", found[CONTROL].model)
     assert rivals(read_config("classical"), WORDS) == {}
 
 
@@ -151,10 +153,10 @@ def test_an_opponent_shares_the_task_and_training_unless_it_sets_its_own(tmp_pat
     config = read_config("tiny", own | {"train": {"steps": 60, "batch_size": 32}})
     preset = opponent("classical", config, {})
     assert (preset.train, preset.model.context) == (config.train, 5)
-    assert not comparison("", config, preset, [1], [1], None).description
+    assert not comparison("", config, preset, [1], {}, None).description
     (tmp_path / "other.toml").write_text("train.batch_size = 8\nmodel.context = 6")
     other = opponent(str(tmp_path / "other.toml"), config, {})
-    remark = comparison("", config, other, [1], [1], None).description
+    remark = comparison("", config, other, [1], {}, None).description
     assert remark.endswith("differ in train.batch_size (32 and 8), model.context (5 and 6).")
 
 
@@ -197,12 +199,16 @@ def test_a_runs_report_has_a_model_card_and_survives_its_data(reviews, tmp_path,
     run = tmp_path / "run"
     noisy = ["--shots", 1, "--set", "train.steps=3", "--set", "train.gradient_interval=1"]
     cli(capsys, "train", "--data", reviews, *noisy, "--out", run)
-    cli(capsys, "report", run)
+    cli(capsys, "report", run, "--provenance", "Our own survey.", "--watts", 36, "--carbon", 1e5)
+    seconds = open_run(run).result["cpu_seconds"]
     page = (run / "report.html").read_text()
     assert "<script>" not in page
     for part in (
         "&lt;script&gt;",
         "Intended use",
+        "Misuse",
+        "which the user supplied. Our own survey.",
+        f"{seconds:.2g} g of CO2",  # 36 W for a second is 0.00001 kWh.
         "drown in shot noise",
         "layer1.ffn",
         "Softmax weights",

@@ -17,10 +17,11 @@ from qgt.errors import QgtError
 from qgt.model import resolve_choice
 from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.studies.definition import read_study
+from qgt.workbench.studies.grid import Grid
 from qgt.workbench.studies.measures import make_measure
 from qgt.workbench.studies.running import run_study
 from qgt.workbench.studies.store import claim, open_study, recognize
-from qgt.workbench.studies.summary import Grid, caveats
+from qgt.workbench.studies.summary import caveats
 from qgt.workbench.studies.trials import plan_trials
 
 BIN = Path(sys.executable).parent

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
-from qgt.workbench.display.figures import error_bars
+from qgt.workbench.display.figures import Picture, error_bars
 from qgt.workbench.display.page import Heading, write_report
 from qgt.workbench.display.tables import Table
 from qgt.workbench.statistics import Estimate
@@ -50,6 +51,23 @@ def test_csv_disarms_formulas_and_keeps_numbers():
     ]
 
 
+def test_no_control_character_reaches_a_csv():
+    assert Table("", ["\x1b[2J"], [["a\x1b"]]).csv().split() == ["\\x1b[2J", "a\\x1b"]
+
+
+def test_latex_has_booktabs_rules_readable_headings_and_rounded_means():
+    table = Table("a\n\\b", ["variant", "test.rmse"], [["x", Estimate(-0.95062, -0.9625, -0.9387)]])
+    assert table.latex().splitlines()[2:] == [
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Model & Test RMSE \\",
+        r"\midrule",
+        r"x & $-$0.951 $\pm$ 0.012 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
 @pytest.mark.parametrize(
     ("label", "escaped"),
     [
@@ -78,5 +96,6 @@ def test_a_page_runs_nothing_and_fetches_nothing(tmp_path):
 
 def test_a_new_report_leaves_no_table_of_the_old_one(tmp_path):
     for title in ("old", "new"):
-        write_report(tmp_path, "", [Table(title, ["a"], [[1]])])
+        write_report(tmp_path, "", [Table(title, ["a"], [[1]]), Picture(title, Figure())])
+    assert {path.name for path in tmp_path.glob("figures/*")} == {"01-new.pdf", "01-new.svg"}
     assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"01-new"}

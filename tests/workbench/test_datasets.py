@@ -150,3 +150,15 @@ def test_a_task_that_a_data_set_lacks_is_refused():
 )
 def test_each_data_set_has_an_example_config(name):
     assert read_config(Path(__file__).parents[2] / f"examples/{name}.toml").data.source == name
+
+
+def test_recall_reports_overlap_and_can_do_without():
+    table = {"data": {"source": "recall"}, "model": {"context": 5}}
+    (note,) = load_splits(read_config("tiny", table)).notes
+    assert "also occur in training: 9" in note  # 2,304 sequences: 1 - exp(-10,000 / 2,304) = 99%.
+    table["data"]["options"] = {"disjoint": True}
+    splits = load_splits(read_config("tiny", table))
+    train, test = ({*map(tuple, part.inputs.tolist())} for part in (splits.train, splits.test))
+    assert train
+    assert not train & test
+    assert not splits.notes

@@ -25,6 +25,8 @@ class Bands(Dataset):
         train: The number of training sequences; likewise `valid` and `test`.
     """
 
+    provenance = "It is generated from the seed, and holds nothing about people."
+
     bands: int = attrs.field(default=6, validator=within(2, 1000))
     train: int = attrs.field(default=12_800, validator=within(1, 10**6))
     valid: int = attrs.field(default=1_000, validator=within(1, 10**6))

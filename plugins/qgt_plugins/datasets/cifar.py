@@ -22,6 +22,11 @@ class CifarPatches(Dataset):
         train: The number of training images; likewise `valid`, from the same batches, and `test`.
     """
 
+    provenance = (
+        "Images of CIFAR-10, collected by Krizhevsky, Nair and Hinton (2009). The user supplied"
+        " the copy."
+    )
+
     path: str = ""
     train: int = attrs.field(default=6_000, validator=within(10))
     valid: int = attrs.field(default=1_000, validator=within(10))

@@ -39,6 +39,8 @@ class Entanglement(Dataset):
         train: The number of training states; likewise `valid` and `test`.
     """
 
+    provenance = "Its measurements are simulated from the seed, and hold nothing about people."
+
     family: Literal["ghz", "haar"] = "ghz"
     shots: int = attrs.field(default=4, validator=within(2, 5))
     readout: float = attrs.field(default=0.0, validator=within(0, 0.5))

@@ -33,6 +33,8 @@ class Markov(Dataset):
         train: The number of training sequences; likewise `valid` and `test`.
     """
 
+    provenance = "It is generated from the seed, and holds nothing about people."
+
     train: int = attrs.field(default=10_000, validator=within(1, 10**7))
     valid: int = attrs.field(default=2_000, validator=within(1, 10**7))
     test: int = attrs.field(default=2_000, validator=within(1, 10**7))

@@ -27,6 +27,11 @@ class MiniPTB(Dataset):
         train: The number of training sentences; likewise `valid` and `test`.
     """
 
+    provenance = (
+        "Wall Street Journal text of 1989 from the Penn Treebank (Marcus et al., 1993), as "
+        "Mikolov prepared it. It is not openly licensed, and the user supplied the copy."
+    )
+
     path: str = ""
     full: bool = False
     train: int = attrs.field(default=8_000, validator=within(1))

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 import torch
+from torch import Tensor
 
 from qgt.config import DataConfig
 from qgt.dataset import IGNORED, Dataset, Examples, Score, Splits, Vocabulary, wanted_target
@@ -22,11 +23,16 @@ class Recall(Dataset):
 
     Attributes:
         train: The number of training sequences; likewise `valid` and `test`.
+        disjoint: Drop the training sequences that occur in another split. With few pairs there
+            are few sequences, so most otherwise do.
     """
+
+    provenance = "It is generated from the seed, and holds nothing about people."
 
     train: int = attrs.field(default=10_000, validator=within(1, 10**7))
     valid: int = attrs.field(default=1_000, validator=within(1, 10**7))
     test: int = attrs.field(default=1_000, validator=within(1, 10**7))
+    disjoint: bool = False
 
     def load(self, config: DataConfig, context: int, seed: int) -> Splits:
         """Draw each split from its own random stream, so that its size changes no other."""
@@ -39,11 +45,34 @@ class Recall(Dataset):
             _draw(count, context - 1, rng, classify=classify)
             for count, rng in zip((self.train, self.valid, self.test), streams, strict=True)
         )
-        if classify:
-            return Splits(
-                train, valid, test, Vocabulary(tokens, classes=(*values,)), Score(0, 1, 1)
+        if self.disjoint:
+            train = _without(train, _occurs(train, valid) | _occurs(train, test))
+        notes: tuple[str, ...] = ()
+        if seen := int(_occurs(test, train).sum()):
+            notes = (
+                f"Test sequences that also occur in training: {seen:,} of {len(test):,}. "
+                "Remembering them inflates the score. Set data.options.disjoint = true.",
             )
-        return Splits(train, valid, test, Vocabulary((*tokens, *values)), Score(0, 1))
+        if classify:
+            vocabulary, bayes = Vocabulary(tokens, classes=(*values,)), Score(0, 1, 1)
+        else:
+            vocabulary, bayes = Vocabulary((*tokens, *values)), Score(0, 1)
+        return Splits(train, valid, test, vocabulary, bayes, notes=notes)
+
+
+def _occurs(examples: Examples, others: Examples) -> Tensor:
+    """Return whether each example's sequence is among the others'."""
+    known = {row.tobytes() for row in others.inputs.numpy()}
+    return torch.tensor([row.tobytes() in known for row in examples.inputs.numpy()])
+
+
+def _without(train: Examples, dropped: Tensor) -> Examples:
+    if dropped.all():
+        raise DataError(
+            "Every training sequence also occurs in validation or test, so none is left. Raise "
+            "model.context, or lower data.options.valid and data.options.test."
+        )
+    return attrs.evolve(train, inputs=train.inputs[~dropped], targets=train.targets[~dropped])
 
 
 def _draw(count: int, n: int, rng: np.random.Generator, *, classify: bool) -> Examples:

@@ -30,6 +30,11 @@ class SST(Dataset):
         classes: 5 grades; 3, each pair of outer grades joined; or 2, without the neutral ones.
     """
 
+    provenance = (
+        "Film reviews collected by Pang and Lee (2005) and labelled by Socher et al. (2013). "
+        "The user supplied the copy."
+    )
+
     path: str = ""
     classes: Literal[2, 3, 5] = 3
 

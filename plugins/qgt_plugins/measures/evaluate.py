@@ -12,19 +12,28 @@ from torch import Tensor
 from qgt import Noise, fit
 from qgt.config import BackendConfig, Config
 from qgt.model import Selector
+from qgt.options import within
 from qgt.workbench import Measure, Results, Run
 from qgt_plugins.subroutines.search import Search, search
 
 _EXAMPLES = 64
 
 
+@attrs.frozen
 class Evaluate(Measure):
     """Trains on `native` without shots or noise, and tests with the config's backend and noise.
 
     Besides the test's scores and bill it gives the mean `fidelity` of the stages, and on the first
     64 examples the `mass` of each query's softmax that its selector keeps and the `calls` that the
     selector makes for it.
+
+    Attributes:
+        train_dense: Train with the `dense` selector, and use the config's only in the test.
+        examples: Test on only this many of the first examples.
     """
+
+    train_dense: bool = False
+    examples: int | None = attrs.field(default=None, validator=within(1))
 
     def __call__(self, config: Config) -> Results:
         exact = attrs.evolve(config, backend=BackendConfig(), noise=Noise())
@@ -32,13 +41,17 @@ class Evaluate(Measure):
         overrides = {
             section: table[section] for section in ("backend", "noise") if section in table
         }
+        if self.train_dense:
+            exact = exact.updated({"model": {"selector": "dense"}})
+            overrides["model"] = {"selector": config.model.selector}
         run = _trained(exact.to_toml()).with_settings(overrides)
-        result = run.evaluate(repeats=1)
+        result = run.evaluate(limit=self.examples, repeats=1)
         del result["bill"]["stages"]
         stages = (result["fidelity"] or {}).values()
         fidelities = [stage["fidelity"] for stage in stages if stage["fidelity"] is not None]
         return {
             **{key: result[key] for key in ("test", "bill", "emulated")},
+            "valid": {"loss": min(loss for _, loss in run.history["valid"])},
             "fidelity": statistics.fmean(fidelities or [1]),
             **_selection(run),
             "run": run,

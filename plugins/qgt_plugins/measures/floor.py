@@ -2,7 +2,7 @@
 
 from qgt.config import Config
 from qgt.errors import ConfigError
-from qgt.workbench import Measure, Results, load_splits, make_task, score
+from qgt.workbench import Measure, Results, RowScores, load_splits, make_task, score
 
 
 class Floor(Measure):
@@ -21,4 +21,5 @@ class Floor(Measure):
         if not models:
             raise ConfigError(f"The task {task.config.data.task!r} has no floor and no baselines.")
         name = min(models, key=lambda name: score(task, models[name], splits.valid).loss)
-        return {"model": name, "test": task.metrics(score(task, models[name], splits.test))}
+        scored = score(task, models[name], splits.test)
+        return {"model": name, "test": task.metrics(scored), "rows": RowScores.of(task, scored)}

@@ -34,20 +34,34 @@ def compare(
     shots: flags.Shots = None,
     settings: flags.Settings = None,
     as_json: flags.Json = False,
+    tune: flags.Tune = None,
+    trials: flags.Trials = None,
+    margin: Annotated[
+        float | None,
+        typer.Option(
+            metavar="GAP",
+            min=0,
+            help="The largest gap that counts as none. By default 0.02 of accuracy, or else 2%.",
+        ),
+    ] = None,
 ) -> None:
-    """Compare a config with its classical twins, an unentangled control and a simple floor."""
+    """Compare a config with its classical twins, its controls and a simple floor."""
     overrides = flags.overrides(settings, backend, shots, data)
     with terminal.progress_bar() as monitor:
         from qgt.workbench.comparison.running import plan_comparison, run_comparison
+        from qgt.workbench.studies.tuning import parse_space
 
-        plan = plan_comparison(source, overrides, against, seeds, rates, monitor)
+        space = parse_space(tune or ())
+        plan = plan_comparison(
+            source, overrides, against, seeds, rates, monitor, space, trials, margin
+        )
         folder = out or Path("runs", re.sub(r"\W+", "-", f"compare {plan.title}"))
         result = run_comparison(plan, folder, workers, scheduler, monitor)
     if as_json:
         terminal.show_json(result.as_dict())
         return
-    for table in (result.scores(), result.bill()):
+    for table in (*result.narrow_tables(), result.bill()):
         terminal.show(f"\n{table.title}")
-        terminal.show_table(table.header, table.texts(intervals=False), numbers=True)
-    report = f"Report, with intervals: {result.report}"
-    terminal.show("\n".join(["", *result.notes, report, result.verdict()]))
+        terminal.show_table(table.header, table.texts(), numbers=True)
+    report = f"Report: {result.report}"
+    terminal.show("\n".join(["", *result.notes, result.method(), report, result.verdict()]))

@@ -36,6 +36,17 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 ]
+Tune = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUES",
+        help="Values to choose from on validation data, as train.lr=0.003,0.01. May be repeated.",
+    ),
+]
+Trials = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Try N points of the tuning space. By default, all."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
 
 

@@ -21,26 +21,34 @@ def report(
         typer.Option(metavar="W", min=0, help="The power of one busy core. By default, 15."),
     ] = None,
     as_json: flags.Json = False,
+    carbon: Annotated[
+        float | None,
+        typer.Option(metavar="G", min=0, help="Grams of CO2 for each kWh. By default, 475."),
+    ] = None,
+    provenance: Annotated[
+        str, typer.Option(metavar="TEXT", help="The data's origin and licence, for a model card.")
+    ] = "",
 ) -> None:
-    """Write report.html, and its tables as CSV, Markdown and LaTeX."""
+    """Write report.html, its tables as CSV, Markdown and LaTeX, and its figures as PDF and SVG."""
     from qgt.workbench.comparison.verdict import Comparison
-    from qgt.workbench.display.page import WATTS, write_report
+    from qgt.workbench.display.page import Footprint, write_report
     from qgt.workbench.folders import CHECKPOINT, MANIFEST
     from qgt.workbench.reports.run_report import run_blocks
     from qgt.workbench.studies.store import PLAN, open_study
     from qgt.workbench.studies.summary import study_blocks
 
-    watts = WATTS if watts is None else watts
+    given = {"watts": watts, "grams_per_kwh": carbon}
+    footprint = Footprint(**{key: value for key, value in given.items() if value is not None})
     if not any((folder / name).exists() for name in (PLAN, MANIFEST, CHECKPOINT)):
         raise RunError(
             f"{folder} holds no results. Give a folder that qgt train, compare or study wrote."
         )
     if not (folder / PLAN).exists():
-        title, blocks = run_blocks(folder, watts)
+        title, blocks = run_blocks(folder, footprint, provenance)
     elif (stored := open_study(folder)).kind == "comparison":
-        title, blocks = stored.title, Comparison(stored).blocks(watts)
+        title, blocks = stored.title, Comparison(stored).blocks(footprint)
     else:
-        title, blocks = stored.title, study_blocks(stored, watts)
+        title, blocks = stored.title, study_blocks(stored, footprint)
     page = write_report(out or folder, title, blocks)
     if as_json:
         terminal.show_json({"report": str(page)})

@@ -21,6 +21,8 @@ def study(
     shots: flags.Shots = None,
     settings: flags.Settings = None,
     as_json: flags.Json = False,
+    tune: flags.Tune = None,
+    trials: flags.Trials = None,
 ) -> None:
     """Run a grid of configs and seeds. Run it again to do only what is missing."""
     overrides = flags.overrides(settings, backend, shots, data)
@@ -28,8 +30,9 @@ def study(
     with terminal.progress_bar() as monitor:
         from qgt.workbench.studies.definition import read_study
         from qgt.workbench.studies.running import finish_study, run_study
+        from qgt.workbench.studies.tuning import parse_space
 
-        plan = read_study(source, quick=quick)
+        plan = read_study(source, quick=quick).tuned(parse_space(tune or ()), trials)
         stored = run_study(
             plan, folder, overrides, workers=workers, scheduler=scheduler, monitor=monitor
         )
@@ -40,4 +43,5 @@ def study(
     for table in result.summaries():
         terminal.show(f"\n{table.title}")
         terminal.show_table(table.header, table.texts(), numbers=True)
-    terminal.show("\n".join(["", *result.as_dict()["notes"], f"Report: {result.report}"]))
+    notes = [*result.methods(), *result.as_dict()["notes"]]
+    terminal.show("\n".join(["", *notes, f"Report: {result.report}"]))

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import torch
 
 from qgt.config import Config, read_config
 from qgt.config.files import read_toml
+from qgt.config.sections import ControlsConfig
 from qgt.config.tables import Table, without_none
 from qgt.dataset import Vocabulary
+from qgt.errors import ConfigError
 from qgt.execution import Controls
-from qgt.execution.dry_run import DryRun
 from qgt.model import Transformer
-from qgt.registry import installed
+from qgt.registry import PLACES, installed
 from qgt.workbench.building import resolve
+from qgt.workbench.controls import dry_pass
 from qgt.workbench.costing.twin import classical_twin, count_parameters, nearest_width, sized_model
 from qgt.workbench.data import settle
 from qgt.workbench.studies.definition import Part, Study
@@ -23,7 +24,10 @@ from qgt.workbench.studies.definition import Part, Study
 OWN, TWIN, MATCHED = "this config", "classical twin", "classical, matched in size"
 CONTROL, OTHER, FLOOR = "without entanglement", "the other config", "floor"
 NEAREST = "classical, nearest in size"
+DEAD = "with dead circuits"
 RATE = "train.lr"
+_SIZES = ("model.d_model", "model.layers", "model.bias", "model.norm", "model.positions")
+_OF_CIRCUITS = ("train.quantum_lr", "train.layerwise_steps")
 
 
 def comparison(
@@ -31,10 +35,12 @@ def comparison(
     config: Config,
     other: Config | None,
     seeds: Sequence[int],
-    rates: Sequence[float],
+    space: Table,
     vocabulary: Vocabulary,
+    trials: int | None = None,
+    margin: float | None = None,
 ) -> Study:
-    """Return a study of the config and its rivals, or `other`, at every rate and seed."""
+    """Return a study of the config and its rivals, or `other`, at every trial and seed."""
     base = config.as_dict()
     if other is None:
         found = rivals(config, vocabulary)
@@ -45,11 +51,16 @@ def comparison(
         name="models",
         seeds=tuple(seeds),
         variants={OWN: base, **variants},
-        grid={RATE: list(rates)},
+        tune=space,
+        trials=trials,
+        margin=margin,
     )
+    _require_shared(space)
     floor = Part(name=FLOOR, measure="floor", seeds=tuple(seeds), layers=(base,))
     title = f"{name} on {Path(config.data.source).name}"
-    remark = "" if other is None else _unlike(config, other)
+    remark = "" if other is None else _unlike(config, other, space)
+    if other is None and space.keys() & _SIZES:
+        remark = "The tuned keys change each model's size. Rivals were matched before tuning."
     return Study(title=title, description=remark, parts=(models, floor))
 
 
@@ -64,7 +75,7 @@ def opponent(source: str, config: Config, overrides: Mapping[str, Any]) -> Confi
 
 
 def rivals(config: Config, vocabulary: Vocabulary) -> dict[str, Config]:
-    """Return the twin, the twin of equal size and the control, but none that repeats another."""
+    """Return the twin, the twin of equal size and the controls, but none that repeats another."""
     config = resolve(config)
     model = sized_model(config, vocabulary)
     twin = classical_twin(config, vocabulary, model)
@@ -75,6 +86,8 @@ def rivals(config: Config, vocabulary: Vocabulary) -> dict[str, Config]:
     if _has_entanglers(model):
         controls = attrs.evolve(config.controls, unentangled="*")
         found[CONTROL] = attrs.evolve(config, controls=controls)
+    if dry_pass(model).calls and config.controls.dead != "*":
+        found[DEAD] = attrs.evolve(config, controls=ControlsConfig(dead="*"))
     del found[OWN]
     return found
 
@@ -86,14 +99,28 @@ def _variant(base: Table, rival: Config) -> Table:
     return without_none(base | {"model": model, "controls": table.get("controls")})
 
 
-def _unlike(config: Config, other: Config) -> str:
+def _require_shared(space: Table) -> None:
+    """Refuse a key that some model does not use, since that model would get fewer real trials."""
+    for key in space:
+        section, name, *_ = (*key.split("."), "")
+        own = key in _OF_CIRCUITS or (section == "model" and name in ("", "placement", *PLACES))
+        if own or section not in ("train", "model"):
+            raise ConfigError(
+                f"compare cannot tune {key}: every model must try the same values, and this is not "
+                "a key that they all share. Tune keys such as train.lr, train.batch_size or "
+                "model.dropout, and vary this one with qgt study."
+            )
+
+
+def _unlike(config: Config, other: Config, space: Table) -> str:
     """Name the settings that give two configs other examples or other training."""
     first, second = (
-        {f"train.{k}": v for k, v in attrs.asdict(one.train).items() if k not in ("lr", "seed")}
+        {f"train.{k}": v for k, v in attrs.asdict(one.train).items() if k != "seed"}
         | {"model.context": settle(one).model.context}
         for one in (config, other)
     )
-    found = [f"{k} ({v} and {second[k]})" for k, v in first.items() if v != second[k]]
+    differing = [key for key in first if first[key] != second[key] and key not in space]
+    found = [f"{key} ({first[key]} and {second[key]})" for key in differing]
     return f"The two configs also differ in {', '.join(found)}." if found else ""
 
 
@@ -128,8 +155,4 @@ def _has_entanglers(model: Transformer) -> bool:
 
 
 def _gates(model: Transformer) -> int:
-    """Count the operations of a pass that runs no circuit."""
-    with DryRun(simulate=False) as trace, torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(0)
-        model.eval()(model.random_inputs(1))
-    return sum(len(call.circuit.operations) for call in trace.calls)
+    return sum(len(call.circuit.operations) for call in dry_pass(model).calls)

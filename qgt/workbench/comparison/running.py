@@ -7,18 +7,22 @@ from typing import Any
 import attrs
 
 from qgt.config import Config
+from qgt.config.tables import Table
 from qgt.errors import ConfigError
 from qgt.workbench.building import config_from
-from qgt.workbench.comparison.rivals import comparison, opponent
+from qgt.workbench.comparison.rivals import RATE, comparison, opponent
 from qgt.workbench.comparison.verdict import Comparison
 from qgt.workbench.data import load_splits
-from qgt.workbench.display.page import WATTS, write_report
+from qgt.workbench.display.page import Footprint, write_report
 from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
-from qgt.workbench.studies.definition import Study
+from qgt.workbench.sizing import check_size
+from qgt.workbench.studies.definition import Study, dotted
 from qgt.workbench.studies.running import run_study
 
 Source = str | Path | Config
+
+_MOST_SEEDS = 1000
 
 
 def compare(
@@ -29,6 +33,9 @@ def compare(
     against: Source | None = None,
     seeds: int = 5,
     rates: Sequence[float] | None = None,
+    tune: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    margin: float | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -43,6 +50,11 @@ def compare(
         against: Compare with this preset, file or `Config` instead of the twins.
         seeds: How many paired seeds to train, from `train.seed` on.
         rates: The learning rates that every model tries. By default 1 and 4 times `train.lr`.
+        tune: Further values for every model to try, such as `{"train.batch_size": [16, 64]}`.
+            For each seed, the trial with the lowest validation loss counts.
+        trials: How many points of that space every model tries. By default, all.
+        margin: The largest gap that counts as none. By default it is 0.02 of accuracy, or else
+            2% of this config's score.
         out: A folder for the runs and the report. A second call then does only what is missing.
         workers: How many processes to use. By default, all runs are done in this one.
         scheduler: The address of a Dask cluster to use instead.
@@ -56,7 +68,7 @@ def compare(
         RunError: If no run of the config worked.
     """
     overrides, _holder = overrides_for(settings, data)
-    plan = plan_comparison(source, overrides, against, seeds, rates, monitor)
+    plan = plan_comparison(source, overrides, against, seeds, rates, monitor, tune, trials, margin)
     folder = None if out is None else Path(out).expanduser()
     return run_comparison(plan, folder, workers or 0, scheduler, monitor)
 
@@ -68,23 +80,29 @@ def plan_comparison(
     seeds: int,
     rates: Sequence[float] | None,
     monitor: Monitor,
+    tune: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    margin: float | None = None,
 ) -> Study:
     """Return the study of a comparison. The arguments are those of `compare`."""
-    if not isinstance(seeds, int) or seeds < 2:
-        raise ConfigError(f"seeds must be a whole number of at least 2, not {seeds!r}.")
+    if not isinstance(seeds, int) or not 2 <= seeds <= _MOST_SEEDS:
+        raise ConfigError(f"seeds must be a whole number from 2 to {_MOST_SEEDS}, not {seeds!r}.")
     config = config_from(source, overrides)
+    space = _space(config, rates, tune or {})
     if isinstance(against, Config):
         other = attrs.evolve(against, data=config.data).updated(
             {"train": overrides.get("train", {})}
         )
     else:
         other = None if against is None else opponent(str(against), config, overrides)
-    splits, first, lr = load_splits(config), config.train.seed, config.train.lr
+    for one in filter(None, (config, other)):
+        check_size(one)
+    splits, first = load_splits(config), config.train.seed
     for note in splits.notes:
         monitor.note(note)
     names = " against ".join(_name(one) for one in (source, against) if one)
-    rates = [lr, 4 * lr] if rates is None or not len(rates) else [*map(float, rates)]
-    return comparison(names, config, other, range(first, first + seeds), rates, splits.vocabulary)
+    paired = range(first, first + seeds)
+    return comparison(names, config, other, paired, space, splits.vocabulary, trials, margin)
 
 
 def run_comparison(
@@ -97,8 +115,18 @@ def run_comparison(
         )
     )
     if folder:
-        result.report = write_report(folder, plan.title, result.blocks(WATTS))
+        result.report = write_report(folder, plan.title, result.blocks(Footprint()))
     return result
+
+
+def _space(config: Config, rates: Sequence[float] | None, tune: Mapping[str, Any]) -> Table:
+    """Return the tuning space, which always has learning rates."""
+    space = {k: list(v) if isinstance(v, tuple) else v for k, v in dotted(tune).items()}
+    if rates is not None and len(rates):
+        if RATE in space:
+            raise ConfigError(f"Give the learning rates once: with --lr, or as tuned {RATE}.")
+        space[RATE] = [*map(float, rates)]
+    return {RATE: [config.train.lr, 4 * config.train.lr]} | space
 
 
 def _name(source: Source) -> str:

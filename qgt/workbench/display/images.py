@@ -3,8 +3,13 @@
 import io
 import warnings
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+_PORTABLE = {"pdf.fonttype": 42, "svg.hashsalt": "qgt"}  # Publishers refuse Type 3 fonts.
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_NOT_XML = bytes(set(range(32)) - set(b"\t\n\r"))
 
 
 def tidy(axes: Axes) -> None:
@@ -16,7 +21,7 @@ def tidy(axes: Axes) -> None:
 def render(figure: Figure, kind: str = "png") -> bytes:
     """Return the figure as a file. Users' text may hold glyphs that the font lacks."""
     image = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), matplotlib.rc_context(_PORTABLE):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(image, format=kind)
-    return image.getvalue()
+        figure.savefig(image, format=kind, metadata=_UNDATED.get(kind))
+    return image.getvalue().translate(None, _NOT_XML if kind == "svg" else b"")

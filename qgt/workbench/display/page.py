@@ -12,9 +12,6 @@ from qgt.workbench.display.figures import Picture
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.folders import REPORT, remove_report
 
-WATTS = 15.0
-"""What one busy core is taken to draw, unless the user states another figure."""
-
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2430; background: #fff;
@@ -42,18 +39,49 @@ class Heading:
     text: str
 
 
+@attrs.frozen
+class Footprint:
+    """What CPU time is taken to cost, unless the user states other figures.
+
+    Attributes:
+        watts: The power of one busy core.
+        grams_per_kwh: The CO2 of the electricity. The default is near the world's average.
+    """
+
+    watts: float = 15.0
+    grams_per_kwh: float = 475.0
+
+    def energy(self, cpu_seconds: float) -> str:
+        """Return the estimate of the energy, with its assumption."""
+        return (
+            f"{self._watt_hours(cpu_seconds):.3g} Wh, estimated as CPU time at {self.watts:g} W a "
+            "core. It covers the simulation, not a quantum device."
+        )
+
+    def carbon(self, cpu_seconds: float) -> str:
+        """Return the estimate of the emissions, with its assumptions."""
+        grams = self._watt_hours(cpu_seconds) * self.grams_per_kwh / 1000
+        return (
+            f"{grams:.2g} g of CO2, estimated as CPU time at {self.watts:g} W a core and "
+            f"{self.grams_per_kwh:g} g a kWh. It leaves out any GPU or quantum device, cooling, "
+            "and the making of the hardware."
+        )
+
+    def _watt_hours(self, cpu_seconds: float) -> float:
+        return cpu_seconds * self.watts / 3600
+
+
 Block = str | Heading | Table | Picture
 """A string is a paragraph."""
 
 
 def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
-    """Write `report.html`, and each table into `tables/` as CSV, Markdown and LaTeX."""
+    """Write `report.html`, with each table in `tables/` and each picture in `figures/`."""
     remove_report(folder)
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     tables = [block for block in blocks if isinstance(block, Table)]
     for place, table in enumerate(tables, start=1):
-        words = re.findall("[a-z0-9]+", table.title.lower())[:6]
-        stem = "-".join([f"{place:02}", *words])[:80]
+        stem = _stem(place, table.title)
         for suffix, text in (
             ("csv", table.csv()),
             ("md", table.markdown()),
@@ -62,6 +90,11 @@ def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
             (folder / "tables" / f"{stem}.{suffix}").write_text(
                 text, "utf-8", "replace", newline=""
             )
+    pictures = [block for block in blocks if isinstance(block, Picture)]
+    for place, picture in enumerate(pictures, start=1):
+        (folder / "figures").mkdir(exist_ok=True)
+        for suffix, content in picture.vector_files().items():
+            (folder / "figures" / f"{_stem(place, picture.caption)}.{suffix}").write_bytes(content)
     lines = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -76,19 +109,19 @@ def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
 
 
 def provenance(
-    versions: Iterable[Mapping[str, str]], hardware: Iterable[str], cpu_seconds: float, watts: float
+    versions: Iterable[Mapping[str, str]],
+    hardware: Iterable[str],
+    cpu_seconds: float,
+    footprint: Footprint,
 ) -> list[Block]:
     """Return the section on versions, hardware and energy."""
     packages = sorted({pair for one in versions for pair in one.items()})
-    energy = (
-        f"{cpu_seconds * watts / 3600:.3g} Wh, estimated as CPU time at {watts:g} W a core. "
-        "It covers the simulation, not a quantum device."
-    )
     rows: list[list[Cell]] = [
         ["Hardware", "; ".join(sorted(set(hardware)))],
         ["Versions", ", ".join(f"{name} {version}" for name, version in packages)],
         ["CPU time", f"{cpu_seconds:,.1f} s"],
-        ["Energy", energy],
+        ["Energy", footprint.energy(cpu_seconds)],
+        ["Carbon", footprint.carbon(cpu_seconds)],
     ]
     return [Heading("Versions, hardware and energy"), Table("Environment", ["Item", "Value"], rows)]
 
@@ -104,3 +137,7 @@ def html_element(block: Block) -> str:
         image = f'<img alt="{caption}" src="data:image/png;base64,{data}">'
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
     return f"<p>{html.escape(block)}</p>"
+
+
+def _stem(place: int, title: str) -> str:
+    return "-".join([f"{place:02}", *re.findall("[a-z0-9]+", title.lower())[:6]])[:80]

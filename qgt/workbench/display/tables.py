@@ -3,12 +3,15 @@
 import csv
 import html
 import io
+import math
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
+from qgt.workbench.display.headings import heading
+from qgt.workbench.display.text import printable
 from qgt.workbench.statistics import Estimate, number
 
 if TYPE_CHECKING:
@@ -26,7 +29,13 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "\N{MINUS SIGN}": "$-$",
+    "\N{GREEK SMALL LETTER CHI}": r"$\chi$",
+    "²": "$^2$",
 }
+_WITHOUT_BOOKTABS = "".join(
+    rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")
+)
 
 
 @attrs.frozen
@@ -40,7 +49,8 @@ class Table:
     def csv(self) -> str:
         """Return CSV with exact numbers, and three columns for an estimate.
 
-        Text that a spreadsheet would run as a formula gets a leading apostrophe.
+        Text that a spreadsheet would run as a formula gets a leading apostrophe, and a control
+        character is written as its escape.
         """
         header, rows = self._exact()
         text = io.StringIO()
@@ -65,19 +75,19 @@ class Table:
         return "\n".join([self.title, *map(str.rstrip, aligned)])
 
     def markdown(self) -> str:
-        """Return a pipe table."""
-        header, *rows = ("| " + " | ".join(map(_markdown, row)) + " |" for row in self._lines())
+        """Return a pipe table, with readable headings and rounded numbers."""
+        lines = self._paper_lines()
+        header, *rows = ("| " + " | ".join(map(_markdown, row)) + " |" for row in lines)
         rule = "|" + "".join("--:|" if right else "---|" for right in self._numeric())
         return "\n".join([header, rule, *rows, ""])
 
     def latex(self) -> str:
-        """Return a `tabular` that needs no package."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._lines())
+        """Return a booktabs `tabular`, as `markdown` has it. Without that package it has lines."""
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._paper_lines())
         columns = "".join("r" if right else "l" for right in self._numeric())
-        start = rf"\begin{{tabular}}{{{columns}}}"
-        return "\n".join(
-            [start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
-        )
+        title = f"% {_latex(_one_line(self.title))}"
+        start = [title, _WITHOUT_BOOKTABS + "%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+        return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
     def html(self) -> str:
         """Return a `table` element."""
@@ -92,9 +102,9 @@ class Table:
         body = "\n".join(f"<tr>{row}</tr>" for row in rows)
         return f"<table><caption>{html.escape(self.title)}</caption>\n{body}\n</table>"
 
-    def texts(self, *, intervals: bool = True) -> list[list[str]]:
+    def texts(self) -> list[list[str]]:
         """Return the rows as they are shown."""
-        return [[_text(cell, intervals) for cell in row] for row in self.rows]
+        return [[*map(_text, row)] for row in self.rows]
 
     def _exact(self) -> tuple[list[str], list[list[Cell]]]:
         wide = [any(isinstance(cell, Estimate) for cell in column) for column in self._columns()]
@@ -110,8 +120,11 @@ class Table:
         return header, rows
 
     def _lines(self) -> list[list[str]]:
-        lines = [self.header, *self.texts()]
-        return [[re.sub(r"[\s\x00-\x1f\x7f]+", " ", cell) for cell in row] for row in lines]
+        return [[*map(_one_line, row)] for row in (self.header, *self.texts())]
+
+    def _paper_lines(self) -> list[list[str]]:
+        rows = ([*map(_rounded, row)] for row in self.rows)
+        return [[*map(_one_line, row)] for row in ([*map(heading, self.header)], *rows)]
 
     def _columns(self) -> list[list[Cell]]:
         return [[row[place] for row in self.rows] for place in range(len(self.header))]
@@ -120,12 +133,33 @@ class Table:
         return [not any(isinstance(cell, str) for cell in column) for column in self._columns()]
 
 
-def _text(cell: Cell, interval: bool) -> str:
-    if isinstance(cell, Estimate) and not interval:
-        return number(cell.value)
+def _text(cell: Cell) -> str:
     if cell is None:
         return ""
     return str(cell) if isinstance(cell, str | bool | Estimate) else number(cell)
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
+
+
+def _rounded(cell: Cell) -> str:
+    """Return an estimate as its mean ± its interval's half-width, which keeps two digits.
+
+    >>> _rounded(Estimate(0.95062, 0.9387, 0.9625)), _rounded(Estimate(23424, 22100, 24748))
+    ('0.951 ± 0.012', '23,400 ± 1,300')
+    """
+    if cell is None or isinstance(cell, str | bool):
+        return _text(cell)
+    reach = 0.0
+    if isinstance(cell, Estimate):
+        cell, reach = cell.value, max(cell.high - cell.value, cell.value - cell.low)
+    if not 0 < reach < math.inf:
+        text = number(cell)
+    else:
+        digits = 1 - math.floor(math.log10(reach))
+        text = " ± ".join(f"{round(x, digits) + 0:,.{max(0, digits)}f}" for x in (cell, reach))
+    return re.sub("^-", "\N{MINUS SIGN}", text)
 
 
 def _parts(cell: Cell, triple: bool) -> list[Cell]:
@@ -135,7 +169,9 @@ def _parts(cell: Cell, triple: bool) -> list[Cell]:
 
 
 def _inert(cell: Cell) -> Cell:
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    return "'" * bool(re.match(r"\s*[=+\-@]|[\t\r]", cell)) + printable(cell)
 
 
 def _latex(text: str) -> str:

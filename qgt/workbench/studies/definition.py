@@ -12,6 +12,7 @@ from qgt.config.tables import Table
 from qgt.errors import ConfigError, suggest
 from qgt.options import structure
 from qgt.registry import installed
+from qgt.workbench.studies.tuning import check_space
 
 
 @attrs.frozen(kw_only=True)
@@ -23,6 +24,12 @@ class Part:
         layers: Config tables, each laid over the last; `options` goes to the measure.
         variants: A config table for each label.
         grid: The values for each dotted key.
+        tune: The values to try for each dotted key. At each point and seed, only the trial with
+            the lowest validation loss counts.
+        trials: How many points of `tune` are tried. By default, all.
+        pairs: The values of the first key to set against each other. By default, each is set
+            against the first.
+        margin: The largest difference in the main metric that counts as none.
         metrics: The results to show, the main one first; `*` matches any text.
         fit: The results to fit as a power of the grid's last key.
         limits: For a result, a bound: from which value of the last key is its mean within it?
@@ -35,6 +42,10 @@ class Part:
     layers: tuple[Table, ...] = ()
     variants: Table = attrs.Factory(dict)
     grid: Table = attrs.Factory(dict)
+    tune: Table = attrs.Factory(dict)
+    trials: int | None = None
+    pairs: tuple[tuple[str | int | float, ...], ...] = ()
+    margin: float | None = None
     metrics: tuple[str, ...] = ()
     fit: tuple[str, ...] = ()
     limits: Table = attrs.Factory(dict)
@@ -45,6 +56,13 @@ class Part:
         for key, values in self.grid.items():
             if not isinstance(values, list) or not values:
                 raise ConfigError(f"grid.{key} must be a list of values, such as [{values!r}].")
+        check_space(self.tune, self.trials)
+        for key in self.tune.keys() & self.grid.keys():
+            raise ConfigError(f"{key} is in both grid and tune. Keep it in one of them.")
+        if any(len(pair) != 2 for pair in self.pairs):
+            raise ConfigError('pairs must be a list of pairs, such as [["tiny", "twin"]].')
+        if self.margin is not None and not 0 <= self.margin < float("inf"):
+            raise ConfigError(f"margin must be a number from 0, not {self.margin}.")
         if not all(isinstance(bound, int | float) for bound in self.limits.values()):
             raise ConfigError('limits must give a number for each name, as in "test.loss" = 1.')
         for label, table in self.variants.items():
@@ -60,6 +78,17 @@ class Study:
     description: str = ""
     inputs: Table = attrs.Factory(dict)
     parts: tuple[Part, ...] = ()
+
+    def tuned(self, space: Mapping[str, Any] | None, trials: int | None) -> "Study":
+        """Return the study with each part tuning these keys too. They leave its grid."""
+        space = dotted(space or {})
+
+        def tune(part: Part) -> Part:
+            grid = {key: values for key, values in part.grid.items() if key not in space}
+            count = part.trials if trials is None else trials
+            return attrs.evolve(part, grid=grid, tune=part.tune | space, trials=count)
+
+        return attrs.evolve(self, parts=tuple(map(tune, self.parts)))
 
 
 def read_study(source: str | Path | Mapping[str, Any], *, quick: bool = False) -> Study:
@@ -97,15 +126,15 @@ def _part(tables: list[Table], folder: Path, quick: bool) -> Part:
     if quick:
         tables = [*tables, *(shorter or [{"base": {"train": {"steps": 20}}}])]
     known = {*attrs.fields_dict(Part), "base", "quick"} - {"layers"}
-    merged: Table = {"layers": [], "grid": {}}
+    merged: Table = {"layers": [], "grid": {}, "tune": {}}
     for key, value in (item for table in tables for item in table.items()):
         if key not in known:
             hint = suggest(key, {*known, "title", "inputs", "parts"})
             raise ConfigError(f"Unknown key {key!r} in a study. Config keys go in [base]. {hint}")
         if key == "base":
             merged["layers"].append(_base(value, folder))
-        elif key == "grid" and isinstance(value, dict):
-            merged["grid"] |= dotted(value)
+        elif key in ("grid", "tune") and isinstance(value, dict):
+            merged[key] |= dotted(value)
         elif key != "quick":
             merged[key] = value
     part = structure(Part, merged, "")

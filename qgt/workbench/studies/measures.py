@@ -10,7 +10,8 @@ from qgt.options import instantiate
 Results = Mapping[str, Any]
 """Numbers and short texts by name. Nested tables become dotted names, and lists are joined.
 
-A trained `Run` among them is not stored, but the report shows its attention.
+A trained `Run` among them is not stored, but the report shows its attention and learning curves.
+With `RowScores` among them, intervals count the sampling of the test set as well as the seeds.
 """
 
 

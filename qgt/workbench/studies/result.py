@@ -8,8 +8,9 @@ import attrs
 from qgt.workbench.display.page import Block
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Table
+from qgt.workbench.studies.grid import Grid
 from qgt.workbench.studies.store import Stored
-from qgt.workbench.studies.summary import Grid, all_runs, caveats
+from qgt.workbench.studies.summary import all_runs, caveats
 
 
 @attrs.frozen(repr=False)
@@ -32,18 +33,23 @@ class StudyResult(Result):
             "runs": self.stored.planned,
             "failed": sum(bool(row.error) for row in self.stored.rows),
             "notes": caveats(self.stored),
+            "chosen": [choice for grid in self._grids() for choice in grid.choices()],
         }
 
     def summaries(self) -> list[Table]:
-        """Return each part's means, and from where on they stay within any limits."""
-        tables = (table for grid in self._grids() for table in (grid.means(), grid.crossings()))
-        return [table for table in tables if table]
+        """Return each part's means, what validation chose, and where any limits are kept."""
+        tables = ((grid.means(), grid.choice(), grid.crossings()) for grid in self._grids())
+        return [table for of_part in tables for table in of_part if table]
+
+    def methods(self) -> list[str]:
+        """Say for each part what its intervals count."""
+        return [f"{grid.name}: {grid.method()}" for grid in self._grids()]
 
     def _main_table(self) -> Table:
         return all_runs(self.stored)
 
     def _blocks(self) -> list[Block]:
-        return [*self.summaries(), *caveats(self.stored)]
+        return [*self.summaries(), *self.methods(), *caveats(self.stored)]
 
     def _pictures(self) -> list[Block]:
         return [picture for grid in self._grids() if (picture := grid.picture())]

@@ -10,14 +10,15 @@ from typing import Any
 import torch
 
 from qgt.errors import ConfigError, QgtError
-from qgt.workbench.display.page import WATTS, write_report
+from qgt.workbench.display.page import Footprint, write_report
 from qgt.workbench.folders import write
 from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.studies import store
 from qgt.workbench.studies.definition import Study, read_study
+from qgt.workbench.studies.grid import describe
 from qgt.workbench.studies.result import StudyResult
-from qgt.workbench.studies.summary import all_runs, describe, study_blocks
+from qgt.workbench.studies.summary import all_runs, study_blocks
 from qgt.workbench.studies.trials import plan_trials
 from qgt.workbench.studies.workers import run_here, run_locally, run_on_cluster
 
@@ -27,6 +28,8 @@ def study(
     data: Any = None,
     *,
     settings: Mapping[str, Any] | None = None,
+    tune: Mapping[str, Any] | None = None,
+    trials: int | None = None,
     quick: bool = False,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -40,6 +43,9 @@ def study(
             `{"base": "tiny", "grid": {"model.heads": [1, 2]}}`.
         data: As for `qgt.fit`.
         settings: Config keys to lay over the study's base and under its grid.
+        tune: Values to try for config keys, such as `{"train.lr": [0.003, 0.01]}`. At each point
+            and seed, only the trial with the lowest validation loss counts.
+        trials: How many points of that space are tried. By default, all.
         quick: Run the study's short form.
         out: A folder for the runs and the report. A second call then does only what is missing.
         workers: How many processes to use. By default, all runs are done in this one.
@@ -54,7 +60,8 @@ def study(
         QgtError: If every run failed.
     """
     overrides, _holder = overrides_for(settings, data)
-    plan, folder = read_study(source, quick=quick), None if out is None else Path(out).expanduser()
+    plan = read_study(source, quick=quick).tuned(tune, trials)
+    folder = None if out is None else Path(out).expanduser()
     stored = run_study(
         plan, folder, overrides, workers=workers or 0, scheduler=scheduler, monitor=monitor
     )
@@ -63,7 +70,9 @@ def study(
 
 def finish_study(stored: store.Stored, folder: Path | None) -> StudyResult:
     """Write a study's report if it has a folder, and refuse one in which no run worked."""
-    report = write_report(folder, stored.title, study_blocks(stored, WATTS)) if folder else None
+    report = (
+        write_report(folder, stored.title, study_blocks(stored, Footprint())) if folder else None
+    )
     if all(row.error for row in stored.rows):
         raise QgtError(f"Every run failed. The first said: {stored.rows[0].error}")
     return StudyResult(stored, report)

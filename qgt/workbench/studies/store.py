@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,27 @@ from qgt.errors import RunError
 from qgt.limits import read_json
 from qgt.workbench.folders import reading, write
 from qgt.workbench.studies.definition import Study
+from qgt.workbench.studies.row_scores import RowScores
 from qgt.workbench.studies.trials import Label, Trial
 
 FORMAT = 1
 PLAN = "study.json"
+_SHOWN = ("name", "description", "metrics", "fit", "limits", "tune", "pairs", "margin")
+
+
+def _row_scores(kept: RowScores | dict[str, Any] | None) -> RowScores | None:
+    return RowScores(**kept) if isinstance(kept, dict) else kept
 
 
 @attrs.frozen(kw_only=True)
 class Row:
-    """One finished run: `results` if it worked, else `error`. Only some have an `attention` map."""
+    """One finished run: `results` if it worked, else `error`.
+
+    Attributes:
+        attention: The attention map of a point's first seed.
+        curves: If a model was trained, the (step, loss) pairs of "train" and "valid".
+        row_scores: The scores of the test rows, if the measure gave them.
+    """
 
     part: str
     point: dict[str, Label]
@@ -32,6 +45,13 @@ class Row:
     versions: dict[str, str] = attrs.Factory(dict)
     hardware: str = ""
     attention: dict[str, Any] | None = None
+    curves: dict[str, list[list[float]]] | None = None
+    row_scores: RowScores | None = attrs.field(default=None, converter=_row_scores)
+
+    def number(self, result: str) -> float | None:
+        """Return a result or "cpu_seconds", if the run has it and it is a finite number."""
+        value = self.cpu_seconds if result == "cpu_seconds" else self.results.get(result)
+        return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 @attrs.frozen(kw_only=True)
@@ -40,7 +60,8 @@ class Stored:
 
     Attributes:
         kind: "study" or "comparison".
-        parts: For each, its `name`, `description`, `metrics`, `fit` and `limits`.
+        parts: For each, its `name`, `description`, `metrics`, `fit` and `limits`. Its `tune`,
+            `pairs` and `margin` are missing in folders of the first release.
         rows: The finished runs, in the order of the plan.
         planned: How many runs the plan has.
     """
@@ -75,7 +96,7 @@ def save_plan(
     folder: Path, kind: str, study: Study, trials: Sequence[Trial], notes: Sequence[str]
 ) -> None:
     """Write which runs the study has. Outcomes of an earlier plan stay in `runs/`."""
-    shown = attrs.filters.include("name", "description", "metrics", "fit", "limits")
+    shown = attrs.filters.include(*_SHOWN)
     plan = {
         "format": FORMAT,
         "kind": kind,
@@ -99,8 +120,7 @@ def recognize(folder: Path, trials: Sequence[Trial]) -> list[Trial]:
         with reading(stored[name], "delete it to repeat that run") as path:
             record = read_json(path)
             if not record.get("error"):
-                earlier = Trial(**{k: record[k] for k in attrs.fields_dict(Trial) if k in record})
-                names[earlier.meaning()] = name
+                names[_trial(record).meaning()] = name
     return [
         attrs.evolve(trial, stored_as=names.get(trial.meaning()))
         if names and trial.id not in stored
@@ -137,6 +157,24 @@ def open_study(folder: Path) -> Stored:
         return Stored(**shown, rows=rows, planned=len(plan["runs"]))
 
 
+def finished_trials(folder: Path) -> dict[str, tuple[Trial, Row]]:
+    """Return each run of the plan that worked, by name, with the trial that it stored."""
+    found = {}
+    with reading(folder / PLAN, "run the study again"):
+        for name in _plan(folder)["runs"]:
+            if (row := _row(folder, name)) and not row.error:
+                found[name] = _trial(read_json(_path(folder, name))), row
+    return found
+
+
+def _trial(record: dict[str, Any]) -> Trial:
+    return Trial(**{key: record[key] for key in attrs.fields_dict(Trial) if key in record})
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / "runs" / f"{Path(name).name}.json"
+
+
 def _plan(folder: Path) -> dict[str, Any]:
     with reading(folder / PLAN, "use another folder") as path:
         plan: dict[str, Any] = read_json(path)
@@ -149,8 +187,7 @@ def _plan(folder: Path) -> dict[str, Any]:
 
 
 def _row(folder: Path, name: str) -> Row | None:
-    path = folder / "runs" / f"{Path(name).name}.json"
-    if not path.exists():
+    if not (path := _path(folder, name)).exists():
         return None
     with reading(path, "delete it to repeat that run"):
         record = read_json(path)

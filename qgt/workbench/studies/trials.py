@@ -19,6 +19,7 @@ from qgt.model import resolve_choice
 from qgt.registry import installed
 from qgt.workbench.studies.definition import Part, Study, dotted
 from qgt.workbench.studies.measures import make_measure
+from qgt.workbench.studies.tuning import tuning_points
 
 _MOST_TRIALS = 100_000
 
@@ -30,7 +31,7 @@ class Trial:
     """One run of a study, as plain data.
 
     Attributes:
-        point: Its variant and its value for each key of the grid.
+        point: Its variant and its value for each key of the grid and of the tuning space.
         files: A digest of each data file or folder that it reads, by path.
         error: Why its config is invalid, if it is.
         pictured: Whether to keep its attention map, as for the first seed of each point.
@@ -90,11 +91,13 @@ def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial]
             how = "; ".join(f"--set inputs.{name}=PATH ({study.inputs[name]})" for name in missing)
             notes.append(f"The part {part.name!r} was left out. It needs {how}.")
             continue
-        varied = {"train.seed", *part.grid, *(k for v in part.variants.values() for k in dotted(v))}
+        varied = {"train.seed", *part.grid, *part.tune}
+        varied |= {key for variant in part.variants.values() for key in dotted(variant)}
         if beaten := sorted(varied & dotted(overrides).keys()):
             who = f"The part {part.name!r}" if part.name else "The study"
             notes.append(f"{who} varies {', '.join(beaten)}, and its values win over yours.")
         size = math.prod(map(len, [part.seeds, part.variants or [0], *part.grid.values()]))
+        size *= len(tuning_points(part.tune, part.trials))
         if len(trials) + size > _MOST_TRIALS:
             raise LimitError(f"A study has at most {_MOST_TRIALS:,} runs. Make its grid smaller.")
         own = [_trial(part, *cell, paths, digests) for cell in _cells(part, overrides)]
@@ -104,6 +107,15 @@ def plan_trials(study: Study, overrides: Mapping[str, Any]) -> tuple[list[Trial]
     if not trials:
         raise ConfigError(" ".join(["This study has nothing to run.", *notes]))
     return trials, notes
+
+
+def refuse_spending(backend: Mapping[str, Any]) -> None:
+    """Raise a `ConfigError` if a backend's options would let a run spend on a remote device."""
+    if "budget" in backend:
+        raise ConfigError(
+            "A study takes no backend.budget, since every run would spend it anew. "
+            "Use a simulator, and try single runs on the device with qgt evaluate."
+        )
 
 
 def replace_texts(value: Any, table: Mapping[str, str]) -> Any:
@@ -152,12 +164,13 @@ class _Digests(dict[str, str]):
 
 
 def _cells(part: Part, overrides: Table) -> Iterator[tuple[dict[str, Label], int, list[Table]]]:
+    tried, ranges = tuning_points(part.tune, part.trials), part.grid | part.tune
     for label, variant in (part.variants or {"": {}}).items():
-        for values in itertools.product(*part.grid.values()):
-            chosen = dict(zip(part.grid, values, strict=True))
+        for *values, tuned in itertools.product(*part.grid.values(), tried):
+            chosen = dict(zip(part.grid, values, strict=True)) | tuned
             point = {"variant": label} if part.variants else {}
             cleared = {
-                key: None if value == "none" and _is_count(part.grid[key]) else value
+                key: None if value == "none" and _is_count(ranges[key]) else value
                 for key, value in chosen.items()
             }
             layers = [*part.layers, overrides, variant, parse_overrides([], cleared)]
@@ -201,11 +214,7 @@ def _trial(
     try:
         config = read_config(presets[-1] if presets else "tiny")
         config = config.updated(*layers, {"train": {"seed": seed}})
-        if "budget" in config.backend.options:
-            raise ConfigError(
-                "A study takes no backend.budget, since every run would spend it anew. "
-                "Use a simulator, and try single runs on the device with qgt evaluate."
-            )
+        refuse_spending(config.backend.options)
         make_measure(part.measure, options).check(config)
     except QgtError as error:
         return attrs.evolve(trial, error=str(error))

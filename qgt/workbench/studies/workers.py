@@ -14,6 +14,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessP
 from pathlib import Path
 from typing import Any
 
+import attrs
 import cloudpickle
 import torch
 
@@ -25,6 +26,7 @@ from qgt.workbench.held import Held, adopt, holder_of
 from qgt.workbench.machine import hardware, versions
 from qgt.workbench.runs import Run
 from qgt.workbench.studies.measures import Results, flatten, make_measure
+from qgt.workbench.studies.row_scores import RowScores
 from qgt.workbench.studies.trials import Trial, contents, replace_texts, unchanged
 
 Outcome = dict[str, Any]
@@ -171,9 +173,18 @@ def _perform_alone(trial: Trial, files: Files, own: bytes) -> Outcome:
 
 def _outcome(results: Results, pictured: bool) -> Outcome:
     runs = {name: value for name, value in results.items() if isinstance(value, Run)}
-    outcome: Outcome = {"results": flatten({k: v for k, v in results.items() if k not in runs})}
-    if runs and pictured:
-        run = next(iter(runs.values()))
+    rows = {name: value for name, value in results.items() if isinstance(value, RowScores)}
+    plain = {name: value for name, value in results.items() if name not in runs | rows}
+    outcome: Outcome = {"results": flatten(plain)}
+    if rows:
+        outcome["row_scores"] = attrs.asdict(next(iter(rows.values())))
+    if (run := next(iter(runs.values()), None)) is None:
+        return outcome
+    outcome["curves"] = {
+        split: [[step, float(f"{loss:.5g}")] for step, loss in run.history[split]]
+        for split in ("train", "valid")
+    }
+    if pictured:
         outcome["attention"] = first_layer(run.task, run.model, run.test_examples()[0].inputs[0])
     return outcome
 

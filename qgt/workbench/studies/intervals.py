@@ -1,0 +1,90 @@
+"""Intervals for stored runs, over their seeds and, where it was kept, their test rows."""
+
+import collections
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qgt.workbench.statistics import Difference, Estimate, Scatter, difference, estimate
+from qgt.workbench.studies.store import Row
+
+_ACCURACY = "test.accuracy"
+_MARGIN = 0.02
+_UNSEEN = 2  # Test rows that are taken to differ, although none was seen to.
+
+
+def mean_of(runs: Iterable[Row], result: str) -> Estimate | None:
+    """Return a result's mean with its 95% interval, if any of the runs has it."""
+    runs = [run for run in runs if run.number(result) is not None]
+    if not runs:
+        return None
+    mean = estimate(_values(runs, result), _row_scatter([(1, run) for run in runs], result))
+    if result == _ACCURACY and mean.low < mean.high:
+        return Estimate(mean.value, max(0.0, mean.low), min(1.0, mean.high))
+    return mean
+
+
+def paired(
+    runs: Iterable[Row], others: Iterable[Row], result: str, comparisons: int = 1
+) -> Difference:
+    """Return a result of `runs` minus that of `others`, over the seeds at which both have it."""
+    first, second = (
+        {run.seed: run for run in side if run.number(result) is not None} for side in (runs, others)
+    )
+    runs, others = ([side[s] for s in first if s in second] for side in (first, second))
+    if not runs:
+        return difference([math.nan], [math.nan])
+    own, other = _values(runs, result), _values(others, result)
+    rows = _row_scatter([*((1, run) for run in runs), *((-1, run) for run in others)], result)
+    spread = math.nan
+    if result == _ACCURACY and (size := runs[0].number("examples.test")):
+        # Accuracies are counts, so gaps can tie. Their binomial error then gives the spread.
+        shares = [(scores[0] * size + 1) / (size + 2) for scores in (own, other)]
+        spread = math.sqrt(sum(share * (1 - share) for share in shares) / size)
+    return difference(own, other, comparisons, spread, rows)
+
+
+def default_margin(runs: Iterable[Row], result: str) -> float:
+    """Return the largest gap that counts as none: 2 points of accuracy, or else 2% of the mean."""
+    return _MARGIN * (1 if result == _ACCURACY else abs(float(np.mean(_values(runs, result)))))
+
+
+def coverage(runs: Sequence[Row], result: str) -> str:
+    """Return in words what the intervals of a result count."""
+    kept = [run.row_scores for run in runs]
+    if not all(scores and scores.influence(result) is not None for scores in kept):
+        return "seeds alone"
+    in_blocks = any(scores and scores.in_blocks for scores in kept)
+    return "seeds and blocks of the test series" if in_blocks else "seeds and test rows"
+
+
+def _values(runs: Iterable[Row], result: str) -> list[float]:
+    return [value for run in runs if (value := run.number(result)) is not None]
+
+
+def _row_scatter(terms: Sequence[tuple[int, Row]], result: str) -> Scatter | None:
+    """Return the test sets' error in the mean over seeds of signed runs, if all kept their rows.
+
+    Runs on one test set share its luck, so their rows are averaged before the variance is taken.
+    Different test sets are taken to be independent.
+    """
+    seeds = len({run.seed for _, run in terms})
+    shifts: dict[Any, list[NDArray[np.float64]]] = collections.defaultdict(list)
+    sizes: dict[Any, float] = {}
+    for sign, run in terms:
+        scores = run.row_scores
+        if scores is None or (influence := scores.influence(result)) is None:
+            return None
+        key = scores.test_set, len(influence)
+        shifts[key].append(sign * influence / seeds)
+        sizes[key] = sum(scores.weights)
+    groups = [np.sum(parts, 0) for parts in shifts.values()]
+    if min(map(len, groups)) < 2:
+        return None
+    variance = sum(float(group @ group) * len(group) / (len(group) - 1) for group in groups)
+    if result == _ACCURACY:  # Agreement on a few rows is no proof that two models always agree.
+        variance += _UNSEEN / sum(sizes.values()) ** 2
+    return Scatter(variance, min(map(len, groups)) - 1)

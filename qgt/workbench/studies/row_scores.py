@@ -1,0 +1,79 @@
+"""A run's scores on its test rows, kept so that intervals can count the test set's sampling."""
+
+import hashlib
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qgt.task import Scored, Task
+
+_MOST_GROUPS = 250
+_MOST_BLOCKS = 20
+_BLOCK_REACHES = 4  # A block this many times as long as the dependence hides little of it.
+
+
+@attrs.frozen(kw_only=True)
+class RowScores:
+    """The test rows in groups that are nearly independent, with each group's totals.
+
+    A measure returns one among its results, made with `RowScores.of`.
+
+    Attributes:
+        test_set: A hash that is equal for runs that were tested on the same rows.
+        weights: How much each group counts.
+        totals: For a result such as "test.loss", each group's weighted sum of it.
+        roots: The results that are the square root of their mean, as an RMSE is.
+        in_blocks: Whether the groups are stretches of a series.
+    """
+
+    test_set: str
+    weights: list[float]
+    totals: dict[str, list[float]]
+    roots: list[str] = attrs.Factory(list)
+    in_blocks: bool = False
+
+    @classmethod
+    def of(cls, task: Task, scored: Scored) -> "RowScores":
+        """Return the loss and the task's metric on a test split, as `score` gave them."""
+        groups, metric = group_rows(len(scored), task.block), f"test.{task.metric.name}"
+
+        def totals(values: Tensor) -> list[float]:
+            return [float(f"{total:.6g}") for total in np.bincount(groups, values.double().numpy())]
+
+        columns = {"test.loss": scored.losses, metric: scored.scores}
+        return cls(
+            test_set=hashlib.sha256(scored.targets.numpy().tobytes()).hexdigest()[:16],
+            weights=totals(scored.weights),
+            totals={name: totals(values * scored.weights) for name, values in columns.items()},
+            roots=[metric] if task.metric.root else [],
+            in_blocks=task.block > 1,
+        )
+
+    def influence(self, result: str) -> NDArray[np.float64] | None:
+        """Return how far each group moves a result, to first order, or None if it is not kept."""
+        name = "test.loss" if result == "test.perplexity" else result
+        if name not in self.totals:
+            return None
+        totals, weights = np.array(self.totals[name]), np.array(self.weights)
+        mean = totals.sum() / weights.sum()
+        slope = np.exp(mean) if name != result else 1.0
+        if name in self.roots and mean > 0:
+            slope = 0.5 / np.sqrt(mean)
+        shares: NDArray[np.float64] = slope * (totals - mean * weights) / weights.sum()
+        return shares
+
+
+def group_rows(rows: int, reach: int) -> NDArray[np.int64]:
+    """Return each row's group. Rows that are fewer than `reach` apart depend on each other.
+
+    Such rows go into a few long blocks. Independent rows are pooled at random to bound the size.
+
+    >>> group_rows(16, 2).tolist()
+    [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]
+    """
+    if reach > 1:
+        blocks = min(rows, max(2, min(_MOST_BLOCKS, rows // (_BLOCK_REACHES * reach))))
+        return np.arange(rows) * blocks // rows
+    return np.random.default_rng(0).permutation(rows) % _MOST_GROUPS
