@@ -3,9 +3,10 @@
 RY loads a (batch, qubits) input. Each layer is RY and RZ on every qubit, then CX on the even pairs
 of neighbours, then on the odd ones. The loss is a weighted sum of every <Z>, differentiated in the
 inputs and the weights. Nothing is truncated, all run on one core, and their results must agree.
-Compiling is not timed. Name contenders on the command line to run only those.
+Times are CPU times, without compiling. Name contenders on the command line to run only those.
 """
 
+import functools
 import os
 import sys
 import time
@@ -28,6 +29,7 @@ from qgt.workbench.machine import hardware
 QUBITS, LAYERS, BATCH = 50, 4, 64
 CX = np.eye(4, dtype=np.complex64)[[0, 1, 3, 2]]
 Z = np.diag([1, -1]).astype(np.complex64)
+timed = functools.partial(race, rounds=3, clock=time.process_time)
 
 
 def brick(qubits):
@@ -71,7 +73,7 @@ def compiled(row, x, w, pull):
     return step
 
 
-def quimb(x, w, pull):
+def quimb_jax(x, w, pull):
     """Each layer's CX gates as one operator, applied without the decompositions of CircuitMPS."""
     import quimb.tensor as qtn
 
@@ -95,30 +97,50 @@ def quimb(x, w, pull):
     return compiled(row, x, w, pull)
 
 
-def tensorcircuit(x, w, pull):
-    """Rotations are merged into the CX gates, which sweep there and back to spare the centre."""
+def sweeps(x, w):
+    """Yield each gate's qubit and matrix: CX with its rotations going right, and CX coming back."""
+
+    def turn(y, z=0):
+        cos, sin = np.cos(y / 2), np.sin(y / 2)
+        return np.exp([[-0.5j * z], [0.5j * z]]) * np.array([[cos, -sin], [sin, cos]])
+
+    for layer, angles in enumerate(w):
+        turns = [turn(*pair) @ turn(x[q] * (layer == 0)) for q, pair in enumerate(angles)]
+        yield from ((q, CX @ np.kron(*turns[q : q + 2])) for q in range(0, len(x) - 1, 2))
+        yield from ((q, CX) for q in reversed(range(1, len(x) - 1, 2)))
+
+
+def quimb_circuit(x, gates):
+    import quimb.tensor as qtn
+
+    circuit = qtn.CircuitMPS(len(x), max_bond=2**LAYERS, cutoff=1e-12, dtype="complex64")
+    for q, matrix in gates:
+        circuit.apply_gate_raw(matrix, (q, q + 1))
+    terms = {(qubit,): Z for qubit in range(len(x))}
+    return list(circuit.psi.compute_local_expectation(terms, return_all=True).values())
+
+
+def tensorcircuit(x, gates):
     import tensorcircuit as tc
 
-    tc.set_backend("jax")
-    qubits = x.shape[1]
-    even, odd = range(0, qubits - 1, 2), range(1, qubits - 1, 2)
+    circuit = tc.MPSCircuit(len(x), split={"max_singular_values": 2**LAYERS})
+    for q, matrix in gates:
+        gate = tc.gates.Gate(matrix.reshape(2, 2, 2, 2))
+        circuit.apply_adjacent_double_gate(gate, q, q + 1, center_position=q + 1 - q % 2)
+    return circuit._mps.measure_local_operator([Z] * len(x), range(len(x)))
 
-    def row(states, layers):
-        circuit = tc.MPSCircuit(qubits, center_position=0, tensors=list(states[:, None, :, None]))
-        for layer, matrices in enumerate(layers):
-            circuit.set_split_rules({"max_singular_values": 2 << layer})
-            gates = [(q, CX @ jnp.kron(matrices[q], matrices[q + 1]), q + 1) for q in even]
-            for q, matrix, centre in [*gates, *((q, jnp.asarray(CX), q) for q in odd[::-1])]:
-                gate = tc.gates.Gate(matrix.reshape(2, 2, 2, 2))
-                circuit.apply_adjacent_double_gate(gate, q, q + 1, center_position=centre)
-        sites = range(qubits)
-        return jnp.stack(circuit._mps.measure_local_operator([Z] * qubits, sites)).real
 
-    return compiled(row, x, w, pull)
+def forward_milliseconds(simulate, x, w, ours):
+    """Time the values alone of one row on NumPy, and count them for each row."""
+    gates = [(q, matrix.astype(np.complex64)) for q, matrix in sweeps(x[0], w)]
+    results = {}
+    times = timed({"peer": lambda: simulate(x[0], gates)}, results=results)
+    np.testing.assert_allclose(ours[0], np.real(results["peer"]), atol=1e-4)
+    return times["peer"] * len(x)
 
 
 def aer_milliseconds(x, w, ours):
-    """Aer has no gradients. Time one circuit a row, and count the two for each angle's shift."""
+    """Aer has no gradients. Time 8 rows, and count all rows with two more circuits an angle."""
     from qiskit.quantum_info import Pauli
     from qiskit_aer import AerSimulator
 
@@ -126,39 +148,41 @@ def aer_milliseconds(x, w, ours):
 
     qubits = x.shape[1]
     circuit, _ = layered(qubits, len(w), pairs=brick)
-    programs = [QiskitBackend().translate(circuit, row, w.ravel()) for row in x]
+    programs = [QiskitBackend().translate(circuit, row, w.ravel()) for row in x[:8]]
     for program in programs:
         for qubit in range(qubits):
             program.save_expectation_value(Pauli("Z"), [qubit], label=str(qubit))
-    result = AerSimulator(method="matrix_product_state").run(programs, shots=1).result()
-    z = [[result.data(row)[str(qubit)] for qubit in range(qubits)] for row in range(len(x))]
-    np.testing.assert_allclose(ours, z, atol=1e-4)
-    return 1e3 * result.time_taken * (1 + 2 * (qubits + w.size))
+    simulator, results = AerSimulator(method="matrix_product_state", max_parallel_threads=1), {}
+    times = timed({"aer": lambda: simulator.run(programs, shots=1).result()}, results=results)
+    result = results["aer"]
+    z = [[result.data(row)[str(qubit)] for qubit in range(qubits)] for row in range(8)]
+    np.testing.assert_allclose(ours[:8], z, atol=1e-4)
+    return times["aer"] * len(x) / 8 * (1 + 2 * (qubits + w.size))
 
 
 def against(name):
     x, w, pull = values(QUBITS)
     steps, results = {"mps": mps(x, w, pull)}, {}
-    if name == "aer":
-        times = race(steps, results=results)
-        theirs = aer_milliseconds(x, w, results["mps"][0])
-        return name, theirs, times["mps"], theirs / times["mps"], ""
-    steps[name] = {"quimb": quimb, "tensorcircuit": tensorcircuit}[name](x, w, pull)
-    start = time.perf_counter()
-    steps[name]()
-    first_call = time.perf_counter() - start
-    times = race(steps, rounds=3, results=results)
-    for got, want in zip(*results.values(), strict=True):
-        want = np.asarray(want).ravel()
-        np.testing.assert_allclose(got.ravel(), want, atol=1e-3 * abs(want).max(), err_msg=name)
-    return name, times[name], times["mps"], times[name] / times["mps"], first_call
+    if name == "quimb-jax":
+        steps[name] = quimb_jax(x, w, pull)
+    times = timed(steps, results=results)
+    if name == "quimb-jax":
+        for got, want in zip(*results.values(), strict=True):
+            want = np.asarray(want).ravel()
+            np.testing.assert_allclose(got.ravel(), want, atol=1e-3 * abs(want).max())
+    elif name == "aer":
+        times[name] = aer_milliseconds(x, w, results["mps"][0])
+    else:
+        simulate = {"quimb": quimb_circuit, "tensorcircuit": tensorcircuit}[name]
+        times[name] = forward_milliseconds(simulate, x, w, results["mps"][0])
+    return name, times[name], times["mps"], times[name] / times["mps"]
 
 
 if __name__ == "__main__":
     print(f"{hardware()}; on one core\n")
-    names = sys.argv[1:] or ["widths", "quimb", "tensorcircuit", "aer"]
+    names = sys.argv[1:] or ["widths", "quimb", "tensorcircuit", "aer", "quimb-jax"]
     if "widths" in names:
-        times = race({qubits: mps(*values(qubits)) for qubits in (25, 50, 100, 200)}, rounds=3)
+        times = timed({qubits: mps(*values(qubits)) for qubits in (25, 50, 100, 200)})
         table(["Qubits", "mps, ms", "ms a qubit"], [(n, ms, ms / n) for n, ms in times.items()])
-    header = ["Peer", "Peer, ms", "mps, ms", "Peer / mps", "Peer's first call, s"]
+    header = ["Peer", "Peer, ms", "mps, ms", "Peer / mps"]
     table(header, (against(name) for name in names if name != "widths"))
