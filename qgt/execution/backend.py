@@ -13,6 +13,7 @@ from qgt.circuit import BASIS, Bindings, Circuit, Cost
 from qgt.errors import ConfigError
 from qgt.execution.measurements import Measurement
 from qgt.execution.provider import BlockingProvider, Provider
+from qgt.execution.transforms import full_precision
 from qgt.noise import Noise
 from qgt.options import Choice, instantiate, split_choice
 
@@ -184,4 +185,4 @@ def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
             )
         return backward(*arguments)
 
-    return guarded
+    return full_precision(guarded)
