@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Self, overload
+from typing import Any, Self
 
 import attrs
 import torch
@@ -128,25 +128,18 @@ class Attention(nn.Module):
             multihead.copy_rows(getattr(mha.out_proj, name), (layer.output,), name)
         return layer
 
-    @overload
+    @opaque(is_classical)
     def forward(
         self,
-        x: Tensor,
+        x: Tensor | None = None,
         padding_mask: Tensor | None = None,
-        *,
+        *as_torch: Any,
         memory: Tensor | tuple[Tensor, Tensor] | None = None,
         attn_mask: Tensor | None = None,
         skip_padding: bool = False,
         cache: Cache | None = None,
-    ) -> Tensor: ...
-
-    @overload
-    def forward(
-        self, query: Tensor, key: Tensor, value: Tensor, *more: Any, **options: Any
-    ) -> tuple[Tensor, Tensor | None]: ...
-
-    @opaque(is_classical)
-    def forward(self, *tensors: Any, **options: Any) -> Any:
+        **torch_options: Any,
+    ) -> Any:
         """Map (..., tokens, width) to the same shape.
 
         Given a query, a key and a value, it takes all the arguments of `nn.MultiheadAttention`
@@ -165,9 +158,19 @@ class Attention(nn.Module):
         Raises:
             ConfigError: If a shape or dtype does not fit.
         """
-        if len(tensors) > 2 or "value" in options:
-            return multihead.call(self._attend, self.batch_first, *tensors, **options)
-        return self._attend(*tensors, **options)
+        given = [tensor for tensor in (x, padding_mask) if tensor is not None]
+        options = torch_options if attn_mask is None else {"attn_mask": attn_mask, **torch_options}
+        if not as_torch and "value" not in options:
+            if x is None:
+                raise ConfigError("Give the layer tokens, or else a query, a key and a value.")
+            options = {"memory": memory, "skip_padding": skip_padding, "cache": cache, **options}
+            return self._attend(x, padding_mask, **options)
+        if memory is not None or skip_padding or cache is not None:
+            raise ConfigError(
+                "A call with a query, a key and a value takes only the arguments of "
+                "nn.MultiheadAttention. For memory, skip_padding or cache, pass the tokens alone."
+            )
+        return multihead.call(self._attend, self.batch_first, *given, *as_torch, **options)
 
     def _attend(
         self,
