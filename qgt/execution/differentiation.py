@@ -52,7 +52,8 @@ def _by_method(
         flags = measurement.flags if can.flags and not evaluate.noise else ()
         lowered = lower(circuit, can.operations, flags)
     values = with_singular_gradients(values, evaluate, circuit, measurement, bindings, lowered)
-    return values if values.requires_grad else linked(values, bindings)
+    unread = any(group.requires_grad and not group.numel() for group in bindings.groups)
+    return linked(values, bindings) if unread or not values.requires_grad else values
 
 
 def linked(values: Tensor, bindings: Bindings) -> Tensor:
