@@ -1,6 +1,7 @@
 """Components that are wrong on purpose. Each must fail the check that is meant to catch it."""
 
 import attrs
+import numpy as np
 import pytest
 import torch
 
@@ -141,6 +142,42 @@ class StraightThrough(MLP):
         return super().forward(x + (x.round() - x).detach())
 
 
+class CountsItsCalls(MLP):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) * self.calls
+
+
+class KeepsItsWeightInAList(MLP):
+    def __init__(self, site, options):
+        super().__init__(site, options)
+        self.kept = [self.second.weight]
+
+    def forward(self, x):
+        return self.first(x) @ self.kept[0].T + self.second.bias
+
+
+class DrawsFromNumpy(MLP):
+    stochastic = True
+
+    def forward(self, x):
+        return super().forward(x) * np.random.default_rng().random()
+
+
+class FillsATableOfItsInputsType(MLP):
+    def forward(self, x):
+        return torch.zeros_like(x).index_add(0, torch.arange(len(x)), super().forward(x))
+
+
+class NumbersTheQueriesFromZero(DotScorer):
+    cacheable = True
+
+    def forward(self, q, k):
+        return super().forward(q * torch.arange(1, q.shape[-2] + 1)[:, None], k)
+
+
 WRONG = {
     LeaksTheFuture: "masks.causality",
     ExcusesItsLeak: "masks.causality",
@@ -163,6 +200,11 @@ WRONG = {
     AlwaysSingle: "inputs.dtypes",
     HiddenState: "portability.saving",
     KeepsItsGraph: "portability.copies",
+    CountsItsCalls: "transforms.compile",
+    KeepsItsWeightInAList: "transforms.vmap",
+    DrawsFromNumpy: "transforms.checkpointing",
+    FillsATableOfItsInputsType: "transforms.autocast",
+    NumbersTheQueriesFromZero: "transforms.cache",
 }
 
 

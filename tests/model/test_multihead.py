@@ -49,6 +49,19 @@ def test_torchs_call_gives_torchs_outputs_weights_and_gradients(batch, sizes, ki
     assert_close(*found, atol=1e-10, rtol=0)
 
 
+def test_torchs_arguments_may_be_named_or_given_in_order():
+    mha, (q, k, v), hidden = (
+        nn.MultiheadAttention(4, 2),
+        torch.randn(3, 3, 4),
+        mask("boolean", 3, 3),
+    )
+    layer, wanted = qgt.Attention.from_torch(mha), mha(q, k, v, attn_mask=hidden)
+    assert_close(layer(query=q, key=k, value=v, attn_mask=hidden), wanted)
+    assert_close(layer(q, key=k, value=v, attn_mask=hidden), wanted)
+    assert_close(layer(q, k, value=v, attn_mask=hidden), wanted)
+    assert_close(layer(q, k, v, None, True, hidden), wanted)
+
+
 def test_a_memory_with_padding_and_a_mask_bills_only_visible_pairs():
     mha = nn.MultiheadAttention(4, 2, batch_first=True)
     x, memory = torch.randn(3, 2, 4), torch.randn(3, 5, 4)
@@ -114,6 +127,7 @@ def test_dropout_drops_weights_in_training_alone():
     [
         ({"memory": torch.ones(2, 5, 3)}, "memory"),
         ({"memory": torch.ones(1, 5, 4)}, "memory"),
+        ({"memory": torch.ones(2, 3, 4), "value": torch.ones(2, 3, 4)}, "tokens alone"),
         ({"attn_mask": torch.ones(3, 4)}, r"shape \(3, 3\)"),
         ({"attn_mask": torch.ones(5, 3, 3)}, r"shape \(3, 3\)"),
         ({"attn_mask": torch.ones(3, 3).int()}, "boolean or floating"),

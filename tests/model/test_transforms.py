@@ -1,6 +1,7 @@
 """Layers under `torch.compile`, `torch.func`, autocast and activation checkpointing."""
 
 import copy
+import shutil
 
 import pytest
 import torch
@@ -45,6 +46,16 @@ def test_compiled_tiny_gives_eagers_values_gradients_and_bill(sampling):
         assert_same_step(step(twin, compiled, ids), step(model, model, ids))
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="Torch's default compiler needs g++.")
+def test_the_default_compiler_gives_the_same_step_around_a_circuit():
+    layer, x = qgt.Attention(4, scorer="hadamard"), torch.randn(3, 4)
+
+    def around(x):
+        return layer(x).cos()
+
+    assert_same_step(step(layer, torch.compile(around), x), step(layer, around, x))
+
+
 def test_the_code_around_circuits_is_compiled():
     graphs, layer = [], qgt.Attention(4, scorer="hadamard")
 
@@ -63,11 +74,12 @@ def test_the_code_around_circuits_is_compiled():
     [
         SMALL,
         {},
-        {"selector": "topk"},
+        {"selector": "topk", "scorer": "gaussian"},
+        {"mixer": "fourier"},
         SMALL | {"shots": 20, "seed": 1},
         {"scorer": "hadamard", "selector": "grover", "shots": 20},
     ],
-    ids=["exact", "classical", "topk", "shots", "search"],
+    ids=["exact", "classical", "topk", "fourier", "shots", "search"],
 )
 def test_vmap_of_grad_equals_the_loop_and_its_bill(options):
     model = qgt.Transformer(9, d_model=4, layers=2, padding_id=0, **options)
