@@ -1,12 +1,11 @@
 """Run the attention of Hugging Face Transformers models on circuits, and load converted models."""
 
-import importlib.util
 import os
 from typing import Any
 
 from qgt.conversion import recipes
 from qgt.conversion.converting import convert
-from qgt.conversion.interface import SLOTS
+from qgt.conversion.interface import SLOTS, require_transformers
 from qgt.conversion.part import Part
 from qgt.conversion.registering import WHEN_BUILT, add_implementation, watch_models
 from qgt.errors import ConfigError, suggest
@@ -44,9 +43,9 @@ def register(
         The name, to pass as `attn_implementation` when loading a model.
 
     Raises:
-        ConfigError: If Transformers is not installed, or a slot is unknown.
+        ConfigError: If Transformers is missing or too old, or a slot is unknown.
     """
-    _require_transformers()
+    require_transformers()
     for slot in slots.keys() - SLOTS:
         raise ConfigError(f"register has no slot {slot!r}. {suggest(slot, SLOTS, 'Slots')}")
     add_implementation(name, slots, as_runner(backend, shots, seed, noise))
@@ -77,7 +76,7 @@ def load(
     Raises:
         ConfigError: If the folder holds no converted model of that class, or lacks its weights.
     """
-    _require_transformers()
+    require_transformers()
     runner = as_runner(backend, shots, seed, noise)
 
     def convert_again(model: Any) -> None:
@@ -104,8 +103,3 @@ def load(
     if missing := sorted(key for key in report["missing_keys"] if key.startswith(added)):
         raise ConfigError(f"{folder} lacks the weights {missing[0]}. Save the model again.")
     return model
-
-
-def _require_transformers() -> None:
-    if importlib.util.find_spec("transformers") is None:
-        raise ConfigError("This needs Transformers. Run: pip install transformers")

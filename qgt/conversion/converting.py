@@ -8,7 +8,14 @@ import torch
 from torch import nn
 
 from qgt.conversion import recipes
-from qgt.conversion.interface import CONVERTED, Heads, Settings, check_masks, register_converted
+from qgt.conversion.interface import (
+    CONVERTED,
+    Heads,
+    Settings,
+    check_masks,
+    register_converted,
+    require_transformers,
+)
 from qgt.conversion.layers import Layer, choose_layers, uses_interface
 from qgt.conversion.tokenwise import Edit, plan_adapter, plan_ffn
 from qgt.errors import ConfigError
@@ -130,6 +137,7 @@ def _plan_attention(
         )
     if "projection" in choices:
         raise ConfigError(f"{kind} keeps its own projections. Leave projection out.")
+    require_transformers()
     check_masks(config, kind)
     with torch.device("cpu"):
         heads = Heads(module, Settings(choices, runner), stage).fitted_to(module)

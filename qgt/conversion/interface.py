@@ -1,6 +1,7 @@
 """qgt's attention behind the attention interface of Transformers."""
 
 import copy
+import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
@@ -137,6 +138,19 @@ def check_masks(config: Any, owner: str) -> str | None:
             "model.set_attn_implementation('sdpa') first."
         )
     return name
+
+
+def require_transformers() -> None:
+    """Refuse to go on without Transformers 5. Earlier ones drop the masks of some models."""
+    if importlib.util.find_spec("transformers") is None:
+        raise ConfigError("This needs Transformers. Run: pip install transformers")
+    from transformers import __version__ as version
+
+    if int(version.partition(".")[0]) < 5:
+        raise ConfigError(
+            f"qgt's attention needs Transformers 5 or newer, and this is {version}, under which a "
+            "model may lose its mask. Run: pip install --upgrade transformers"
+        )
 
 
 def register_converted() -> None:

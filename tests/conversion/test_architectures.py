@@ -106,6 +106,20 @@ def test_it_is_refused_by_name(kind):
             outputs(route(kind, copy.deepcopy(eager)))
 
 
+@pytest.mark.parametrize("route", [registered, converted])
+@pytest.mark.parametrize(
+    ("kind", "stages"),
+    [
+        ("distilbert", ["layerN"]),
+        ("bart", ["encoder.layerN", "decoder.layerN.self_attn", "decoder.layerN.encoder_attn"]),
+    ],
+)
+def test_each_attention_has_a_stage_that_names_its_place(kind, stages, route):
+    with qgt.Bill() as bill:
+        outputs(route(kind, build(kind, "eager")))
+    assert set(bill.stages) == {f"{s.replace('N', n)}.scorer" for s in stages for n in "12"}
+
+
 def test_a_name_that_is_set_on_the_config_is_refused_too():
     model = build("bloom", "eager")
     model.config._attn_implementation = register(scorer="hadamard")

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -229,6 +230,14 @@ def test_a_refused_model_is_left_as_it_was(make, options, message):
     with pytest.raises(ConfigError, match=message):
         qgt.convert(model, **options)
     assert repr(model) == before
+
+
+def test_a_transformers_that_drops_masks_is_refused(monkeypatch):
+    model = gpt2()
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.53.0")
+    for call in (register, lambda: qgt.convert(model, scorer="hadamard")):
+        with pytest.raises(ConfigError, match=r"Transformers 5 or newer, and this is 4\.53"):
+            call()
 
 
 def test_a_model_that_never_calls_its_converted_layers_is_refused():
