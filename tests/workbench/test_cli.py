@@ -50,6 +50,15 @@ def test_the_seed_decides_the_text(cli, sample):
     assert cli(*hot, 1).out == cli(*hot, 1).out != cli(*hot, 2).out
 
 
+def test_the_cache_keeps_the_text_and_saves_circuits(cli, sample):
+    hot = ["generate", sample, "--prompt", "3", "--temperature", 3, "--length", 12]
+    cached, plain = cli.json(*hot), cli.json(*hot, "--no-cache")
+    assert cached["text"] == plain["text"]
+    windows = [min(tokens, 8) for tokens in range(1, 13)]  # Two heads, and one feed-forward step.
+    assert cached["bill"]["circuits"] == sum(2 * n + 1 for n in windows)
+    assert plain["bill"]["circuits"] == sum(n * (n + 1) + n for n in windows)
+
+
 def test_evaluation_takes_a_limit_and_shots(cli, sample):
     exact = cli.json("evaluate", sample, "--limit", 3)
     sampled = cli.json("evaluate", sample, "--limit", 3, "--shots", 20)
