@@ -20,3 +20,8 @@ def sent(values: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
 def in_float64(tensor: Tensor) -> Tensor:
     """Return a tensor in float64: on its device, or on the CPU for Apple's, which has none."""
     return (tensor.cpu() if tensor.device.type in _WITHOUT_FLOAT64 else tensor).double()
+
+
+def placed(tensor: Tensor, device: torch.device | None, dtype: torch.dtype) -> Tensor:
+    """Return `tensor.to(device, dtype)`, sparing torch's dispatch if nothing would change."""
+    return tensor if tensor.dtype == dtype and tensor.device == device else tensor.to(device, dtype)

@@ -53,6 +53,8 @@ def with_singular_gradients(
     lowered: Lowered,
 ) -> Tensor:
     """Return `values`, with the gradients that the lowered trees' angles cannot carry."""
+    if not lowered.trees:
+        return values
     sampled = sampled_trees(circuit, measurement, evaluate.shots, evaluate.noise)
     for parameters, qubits in lowered.trees:
         vectors = bindings.gather(parameters).unflatten(-1, (-1, 2**qubits))

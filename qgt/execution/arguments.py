@@ -1,6 +1,7 @@
 """Check the tensors that a caller gives to `run` against the circuit."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from qgt.circuit import Bindings, Circuit
+from qgt.devices import placed
 from qgt.errors import CircuitError, ConfigError
 
 Inputs = Tensor | tuple[Tensor, ...] | None
@@ -24,11 +26,9 @@ def bind(
     grouped = isinstance(inputs, tuple) and all(isinstance(group, Tensor) for group in inputs)
     given: Any = inputs if grouped else () if inputs is None else (inputs,)
     tensors = [_tensor(value) for value in (*given, *([] if weights is None else [weights]))]
-    floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()] or [torch.float64]
-    widest = functools.reduce(torch.promote_types, floats)
-    dtype = torch.promote_types(widest, torch.float32)
+    widest, dtype = _promoted(*(tensor.dtype for tensor in tensors))
     device = tensors[0].device if tensors else None
-    tensors = [tensor.to(device, dtype) for tensor in tensors]
+    tensors = [placed(tensor, device, dtype) for tensor in tensors]
     shared = torch.empty(0, dtype=dtype, device=device) if weights is None else tensors.pop()
     _check(circuit, tensors, shared)
     shapes = [tuple(tensor.shape[:-1]) for tensor in tensors]
@@ -46,9 +46,16 @@ def bind(
     return Bindings(tuple(tensors), shared, shape, where), widest
 
 
+@functools.cache
+def _promoted(*dtypes: torch.dtype) -> tuple[torch.dtype, torch.dtype]:
+    floats = [dtype for dtype in dtypes if dtype.is_floating_point] or [torch.float64]
+    widest = functools.reduce(torch.promote_types, floats)
+    return widest, torch.promote_types(widest, torch.float32)
+
+
 def _harmless_where_unused(group: Tensor, where: Tensor) -> Tensor:
     """Replace rows that no circuit reads, if a NaN in them could reach a gradient as 0 x NaN."""
-    if not torch.is_grad_enabled() or group.detach().sum().isfinite():
+    if not torch.is_grad_enabled() or math.isfinite(group.detach().sum()):
         return group
     used = where.sum_to_size(group.shape[:-1]).bool().to(group.device)
     return torch.where(used.unsqueeze(-1), group, 1)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from qgt.circuit import Bindings, Circuit, lower, ops
-from qgt.devices import in_float64, sent
+from qgt.devices import in_float64, placed, sent
 from qgt.errors import ConfigError
 from qgt.execution import readout
 from qgt.execution.backend import Backend, Job, described
@@ -23,6 +23,7 @@ from qgt.execution.settings import Setting, count_settings, means, narrowed, rot
 from qgt.noise import Noise
 
 _NARROW = 10  # The outcomes of this many qubits are always few enough to list.
+_NO_QUBITS = Probabilities(())
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -142,7 +143,7 @@ class Evaluator:
         else:
             direct = isinstance(measurement, Probabilities)
         direct &= not self.noise or isinstance(measurement, Statevector)
-        if direct and (can.flags or not measurement.flags) and measurement != Probabilities(()):
+        if direct and (can.flags or not measurement.flags) and measurement != _NO_QUBITS:
             return self._execute(circuit, measurement, bindings)
         if isinstance(measurement, Expectations):
             return self._from_probabilities(circuit, measurement, bindings)
@@ -284,7 +285,7 @@ class Evaluator:
         result = submit(self.name, self.backend, job)
         if result.dtype == torch.bool:
             result = masked(Samples(result).table(), job)
-        return result.to(bindings.weights.device, result_type(measurement, bindings))
+        return placed(result, bindings.weights.device, result_type(measurement, bindings))
 
     def _job(
         self, circuit: Circuit, measurement: Measurement, bindings: Bindings, samples: bool = False

@@ -177,7 +177,7 @@ class Runner:
         for bill in open_bills():
             bill._answered(call, control)
         values = bindings.unflatten(rows)
-        return values if values.is_complex() else values.to(dtype)
+        return values if values.dtype == dtype or values.is_complex() else values.to(dtype)
 
     def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:
         """Bill that many runs of a circuit that is emulated, and so is neither bound nor run."""

@@ -64,7 +64,7 @@ class Scores:
 
     def logits(self, keep: Tensor) -> Tensor:
         """Return score + log(keep), and the lowest float where the keep weight is 0."""
-        kept = keep > 0
+        kept = _kept(keep)
         values = self.at(kept)
         if keep.is_floating_point():
             values = values + torch.where(kept, keep, 1).log().to(values)
@@ -75,4 +75,8 @@ class Scores:
         logits = self.logits(keep)
         if (keys := logits.shape[-1]) < _FEW_KEYS:
             logits = torch.nn.functional.pad(logits, (0, _FEW_KEYS - keys), value=-torch.inf)
-        return logits.softmax(-1)[..., :keys] * (keep > 0)
+        return logits.softmax(-1)[..., :keys] * _kept(keep)
+
+
+def _kept(keep: Tensor) -> Tensor:
+    return keep if keep.dtype == torch.bool else keep > 0
