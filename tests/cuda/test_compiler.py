@@ -38,6 +38,16 @@ def test_a_cache_that_cannot_be_written_is_done_without(cache, monkeypatch):
     assert cubin(SMALLEST, 90).startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize("kept", [0, 20, -40])
+def test_a_truncated_cache_is_compiled_again_and_mended(cache, monkeypatch, caplog, kept):
+    monkeypatch.setattr(Variant, "source", 'extern "C" __global__ void fill() {}')
+    image = cubin(SMALLEST, 90)
+    (path,) = cache.rglob("*.kernel")
+    path.write_bytes(path.read_bytes()[:kept])
+    assert cubin(SMALLEST, 90) == cubin(SMALLEST, 90) == image
+    assert caplog.text.count("Compiling") == 2
+
+
 def test_a_gpu_that_the_compiler_does_not_know():
     with pytest.raises(DeviceError, match=r"compute capability 3\.0.*architecture"):
         cubin(SMALLEST, 30)

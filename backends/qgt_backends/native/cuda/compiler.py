@@ -13,6 +13,7 @@ import attrs
 from qgt.errors import ConfigError, DeviceError
 
 _FILES = ("numbers.cuh", "coefficients.cuh", "states.cuh")
+_CHECKSUM_BYTES = 32
 _PRELUDE = "#define SHARED_MEMORY(name) extern __shared__ __align__(16) long long name[]\n"
 
 
@@ -81,9 +82,12 @@ def cubin(variant: Variant, architecture: int) -> bytes:
         ) from error
     source = _PRELUDE + variant.source
     key = hashlib.sha256(repr((source, architecture, version)).encode()).hexdigest()
-    path = from_extra("platformdirs").user_cache_path("qgt") / "cuda" / f"{key}.cubin"
+    path = from_extra("platformdirs").user_cache_path("qgt") / "cuda" / f"{key}.kernel"
     with contextlib.suppress(OSError):
-        return bytes(path.read_bytes())
+        stored = path.read_bytes()
+        checksum, kept = stored[:_CHECKSUM_BYTES], bytes(stored[_CHECKSUM_BYTES:])
+        if checksum == hashlib.sha256(kept).digest():  # The driver would trust a damaged image.
+            return kept
     logging.getLogger("qgt").warning(
         "Compiling the GPU kernel for this kind of circuit and precision. "
         "It takes some seconds, once; later runs load it from disk."
@@ -92,7 +96,7 @@ def cubin(variant: Variant, architecture: int) -> bytes:
     with contextlib.suppress(OSError):  # Without a cache, each process compiles again.
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_bytes(image)
+        partial.write_bytes(hashlib.sha256(image).digest() + image)
         partial.replace(path)
     return image
 
