@@ -15,7 +15,7 @@ from qgt.circuit import GATES, Bindings, Operation, input_range, lower
 from qgt.errors import LimitError
 from qgt_backends.native import NativeBackend, launch
 from qgt_backends.native.planner import plan
-from qgt_backends.native.program import GATE
+from qgt_backends.native.program import GATE, SCALE
 from qgt_conformance.circuits import REAL_GATES, random_circuit, random_measurement, random_values
 
 
@@ -108,6 +108,16 @@ def test_one_row_at_a_time_under_a_small_budget(check):
         check(circuit, measurement, *values, backend={"name": "native", "memory_gib": 2**-15})
 
 
+def test_half_a_tile_of_wide_rows(check, monkeypatch):
+    monkeypatch.setattr(launch, "_SMALL_ROW", 0)
+    circuit = Circuit(4, [ops.Prepare(input_range(16), range(4)), ops.CRY(Weight(0), 0, 3)])
+    words, values = Expectations(["ZIIX"]), random_values(0, circuit, [(2,)])
+    bindings = Bindings((torch.tensor(values[0][0]),), torch.tensor(values[1]), (2,))
+    half = launch.Launch(plan(circuit, words), bindings, 1, 2**30, True)
+    assert (half.lanes, half.wide) == (launch.REGISTER // 16, None)
+    check(circuit, words, *values)
+
+
 def test_chunks_and_threads_change_nothing(check, run, monkeypatch):
     monkeypatch.setattr(launch, "CHUNK_WORK", 1)
     circuit = random_circuit(5, qubits=3, length=6)
@@ -147,6 +157,20 @@ def test_a_two_qubit_rotation_is_at_most_one_pass_over_the_state(check, name):
     assert sum(2 * op["branches"] * op["count"] for op in steps) <= 5 * 4
     spread = Circuit(2, [ops.RX(0.4, 0), ops.RY(1.1, 1)])
     check(spread.then(circuit), Statevector(), weights=[0.1, -0.7, 2.0, 0.4, 1.3])
+
+
+@pytest.mark.parametrize("engine", ["kernel", "torch"])
+@pytest.mark.parametrize("bit", [0, 1])
+@pytest.mark.parametrize("name", ["Y", "Z", "H", "T", "RX", "RZ", "Phase"])
+def test_a_controlled_gate_shares_a_pass_with_the_gates_before_it(check, name, bit, engine):
+    spread = [*(ops.RX(0.4 + q, q) for q in range(6)), *(ops.CX(q, q + 1) for q in range(5))]
+    turns = [ops.RY(Weight(q) if q % 2 else Input(q // 2), q) for q in range(6)]
+    angles = [Weight(1)] if GATES[name].generator else []
+    chain = [Operation(name, [q + 1], angles, [(q, bit)]) for q in range(5)]
+    circuit = Circuit(6, [*spread, *turns, *chain])
+    assert sum(op["kind"] in (GATE, SCALE) for op in plan(circuit, Statevector()).instructions) == 6
+    values = random_values(0, circuit, [(2,)])
+    check(circuit, Statevector(), *values, backend={"name": "native", "engine": engine})
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

@@ -121,7 +121,14 @@ def test_few_wide_rows_go_one_by_one_and_many_narrow_ones_in_tiles():
     assert goes_one_by_one(16, 1)
     assert goes_one_by_one(20, 16)
     assert not goes_one_by_one(13, 64)
+    assert not goes_one_by_one(13, 8)
     assert not goes_one_by_one(8, 1)
+
+
+def test_a_narrow_circuit_never_calls_the_wide_kernel_and_so_never_compiles_it(check, monkeypatch):
+    monkeypatch.setattr(wide, "code", None)
+    circuit = entangled(11).then(Circuit(11, [ops.RX(Input(0), 0)]))
+    check(circuit, Probabilities(0), [[0.3]], dtype=torch.float32)
 
 
 def test_a_layer_of_diagonal_gates_shares_a_few_passes():

@@ -74,11 +74,12 @@ class NativeBackend(Backend):
 class _Adjoint(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launch: Launch, *groups: Tensor) -> Tensor:
-        ctx.launch, ctx.device = launch, groups[0].device
+        ctx.launch, ctx.device, ctx.on_cpu = launch, groups[0].device, groups[0].is_cpu
         return torch.from_numpy(launch.forward())
 
     @staticmethod
     @first_order
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         parts = ctx.launch.backward(np.array(upstream.numpy(force=True), order="C"))
-        return None, *(torch.from_numpy(part).to(ctx.device) for part in parts)
+        slopes = map(torch.from_numpy, parts)
+        return None, *(slopes if ctx.on_cpu else (slope.to(ctx.device) for slope in slopes))

@@ -20,7 +20,7 @@ from qgt_backends.native.wide import WideRow
 _SMALL_ROW = 2**16  # Up to this many bytes a row, idle lanes cost less than another compilation.
 _KEEP_LIMIT = 2**25  # Up to this many bytes, final states wait for the backward pass.
 _WIDE_LIMIT = 2**29  # Past this many bytes for a tile, rows are taken one at a time.
-_CACHED_TILE = 2**22  # Past this many bytes, a tile waits for memory about half of the time.
+_CACHED_TILE = 3 * 2**22  # Past this many bytes, a tile waits for memory about half of the time.
 _NO_ROWS, _NO_STATES = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
@@ -88,7 +88,8 @@ class Launch:
             return None
         wide = schedule(self.plan, lanes, self.planes)
         slowdown = 1 if self.lanes * self.row_bytes <= _CACHED_TILE else 2
-        by_tiles = -(-self.rows // self.lanes) * self.plan.work * slowdown
+        registers = -(-self.rows // self.lanes) * self.lanes / lanes
+        by_tiles = registers * self.plan.work * slowdown
         return wide if self.lanes == 1 or self.rows * wide.work < by_tiles else None
 
     def _run(self, results: np.ndarray, gradients: np.ndarray) -> None:

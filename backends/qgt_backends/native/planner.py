@@ -1,6 +1,7 @@
 """Planning: turn a circuit and a measurement into the kernel's instructions, once.
 
-- One-qubit gates wait, fused, until another operation needs their qubit.
+- One-qubit gates wait, fused, until another operation needs their qubit. A gate with one
+  control takes those of its target with it.
 - A qubit joins the state when it is first needed, and a flag leaves it after its last use.
 - CX and SWAP move no data. They change the *frame*, which gives for each qubit the address bits
   that flip when it does.
@@ -113,6 +114,8 @@ class _Planner:
             self.frame[control] ^= self.frame[target]
             if not bit:
                 self.apply(ops.X(target))
+        elif self._absorbs_waiting(op):
+            self._with_waiting(op)
         elif self.keep_phase or not plain:
             self._need(op.qubits)
             self._conditional(op)
@@ -196,14 +199,26 @@ class _Planner:
                 if qubit not in self.frame:
                     self._grow([qubit], [], self.formulas.matrices([run or [np.eye(2)]], code.GROW))
                 elif run:
-                    self._gate(qubit, run)
+                    self._gate(qubit, [run])
 
-    def _gate(self, qubit: int, run: list[Factor]) -> None:
-        varies = any(isinstance(item, tuple) for item in run)
-        slot, mask = self.formulas.matrices([run], code.GATE), self.frame[qubit]
-        self._emit(
-            code.GATE, [], self._others([qubit]), mask=mask, slot=slot, size=4, varies=varies
-        )
+    def _gate(self, qubit: int, runs: list[list[Factor]], index: Sequence[int] = ()) -> None:
+        """Apply a run of factors for each value of the qubits `index`. All have one length."""
+        varies = any(isinstance(item, tuple) for run in runs for item in run)
+        slot, span = self.formulas.matrices(runs, code.GATE), self._others([qubit, *index])
+        self._emit(code.GATE, index, span, mask=self.frame[qubit], slot=slot, size=4, varies=varies)
+
+    def _absorbs_waiting(self, op: Operation) -> bool:
+        simple = len(op.controls) == len(op.targets) == 1 and not op.index
+        wide = self.qubits >= _FUSE_ALL_FROM
+        return simple and wide and op.targets[0] in self.frame and op.targets[0] in self.waiting
+
+    def _with_waiting(self, op: Operation) -> None:
+        """Apply the target's waiting gates and then a controlled gate, in one pass."""
+        (control, bit), target = op.controls[0], op.targets[0]
+        self._need([control])
+        before = self.waiting.pop(target)
+        idle, acting = [*before, np.eye(2)], [*before, factor(op.name, op.parameters)]
+        self._gate(target, [idle, acting] if bit else [acting, idle], [control])
 
     def _conditional(self, op: Operation) -> None:
         """Apply a controlled or multiplexed gate; as a phase if it leaves |0> alone."""

@@ -12,7 +12,7 @@ from qgt_backends.native.planner import Plan, work_of
 from qgt_backends.native.program import GATE, MEAN, UNITARY
 from qgt_backends.native.sweeps import Sweep, SweepWriter, group_into_sweeps
 
-_CALL_WORK = 2**13  # What a call from Python costs, in the units of a plan's work.
+_CALL_WORK = 3 * 2**13  # What a call from Python costs, in the units of a plan's work.
 
 
 @attrs.frozen(eq=False)

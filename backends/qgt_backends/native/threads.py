@@ -13,7 +13,10 @@ CHUNK_WORK = 2**18  # About a quarter of a millisecond: less is not worth a thre
 
 def together(work: Callable[[], None], threads: int) -> None:
     """Call `work` on this thread and on `threads - 1` others, and wait for all of them."""
-    cores = _other_cores() if threads > 1 else set()
+    if threads <= 1:
+        work()
+        return
+    cores = _other_cores()
 
     def elsewhere() -> None:
         if sys.platform == "linux" and cores:
