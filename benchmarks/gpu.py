@@ -120,7 +120,7 @@ def circuits(device, engine, qubits, layers, batch):
         "default.qubit": default_qubit,
     }
     steps = {name: on_device(forward, device, x, w, pull) for name, forward in forwards.items()}
-    steps["TensorCircuit-NG"] = tensorcircuit(x, w, pull, *W)
+    steps["TensorCircuit-NG"] = tensorcircuit(x, w.reshape(layers, -1), pull, *W)
     results = {}
     times = race({name: step for name, step in steps.items() if fits(name, step)}, results=results)
     ours = results.pop("ours")

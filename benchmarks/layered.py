@@ -24,7 +24,7 @@ import numpy as np
 import pennylane as qml
 import tensorcircuit as tc
 import torch
-from circuits import layered, ring
+from circuits import layered, ring, turns
 from timing import race, table
 
 import qgt
@@ -37,7 +37,11 @@ OTHERS = {
     "RX RY RZ, CZ ring": (("RX", "RY", "RZ"), "CZ", ring),
     "RX, CZ on all pairs": (("RX",), "CZ", lambda n: list(itertools.combinations(range(n), 2))),
     "RY, CY chain": (("RY",), "CY", lambda n: ring(n)[:-1]),
+    "RY, CRX ring": (("RY",), "CRX", ring),
+    "RX, RZZ ring": (("RX",), "RZZ", ring),
+    "RY, RXX ring": (("RY",), "RXX", ring),
 }
+PENNYLANE_NAMES = {"CX": "CNOT", "RZZ": "IsingZZ", "RXX": "IsingXX"}
 
 
 def with_torch(forward, x, w, pull):
@@ -67,9 +71,10 @@ def tensorcircuit(x, w, pull, gates, entangler, pairs):
         circuit = tc.Circuit(qubits, inputs=state)
         for q in range(qubits):
             for place, gate in enumerate(gates):
-                getattr(circuit, gate.lower())(q, theta=angles[q, place])
-        for pair in pairs(qubits):
-            getattr(circuit, entangler.lower())(*pair)
+                getattr(circuit, gate.lower())(q, theta=angles[q * len(gates) + place])
+        for place, pair in enumerate(pairs(qubits), qubits * len(gates)):
+            angle = {"theta": angles[place]} if turns(entangler) else {}
+            getattr(circuit, entangler.lower())(*pair, **angle)
         return circuit.state(), None
 
     def row(x, w):
@@ -104,9 +109,10 @@ def lightning(x, w, pull, gates, entangler, pairs):
         for angles in w:
             for q in range(qubits):
                 for place, gate in enumerate(gates):
-                    getattr(qml, gate)(angles[q, place], q)
-            for pair in pairs(qubits):
-                getattr(qml, "CNOT" if entangler == "CX" else entangler)(pair)
+                    getattr(qml, gate)(angles[q * len(gates) + place], q)
+            for place, pair in enumerate(pairs(qubits), qubits * len(gates)):
+                angle = [angles[place]] if turns(entangler) else []
+                getattr(qml, PENNYLANE_NAMES.get(entangler, entangler))(*angle, pair)
         return [qml.expval(qml.Z(q)) for q in range(qubits)]
 
     return with_torch(lambda x, w: torch.stack([torch.stack(node(r, w)) for r in x]), x, w, pull)
@@ -115,11 +121,13 @@ def lightning(x, w, pull, gates, entangler, pairs):
 def measure(name, ansatz, qubits, layers, batch):
     random = np.random.default_rng(0)
     x, pull = random.normal(size=(2, batch, qubits)).astype(np.float32)
-    w = random.normal(size=(layers, qubits, len(ansatz[0]))).astype(np.float32)
-    # Lightning runs row by row. On few qubits it is over ten times behind, so only W times it.
+    gates, entangler, pairs = ansatz
+    angles = qubits * len(gates) + len(pairs(qubits)) * turns(entangler)
+    w = random.normal(size=(layers, angles)).astype(np.float32)
+    # Lightning runs row by row. On few qubits it is far behind, and small batches of W show that.
     # From 16 qubits on it is the faster peer, and TensorCircuit-NG's tape takes gigabytes.
     peers = [tensorcircuit] * ((qubits, layers, batch) in POINTS)
-    peers += [lightning] * (ansatz is W or qubits > 12)
+    peers += [lightning] * ((ansatz is W and batch <= 64) or qubits > 12)
     steps = {make.__name__: make(x, w, pull, *ansatz) for make in (native, *peers)}
     results = {}
     times = race(steps, results=results, clock=time.process_time)

@@ -1,6 +1,7 @@
 """How `native` scales with threads, batch, depth, qubits and context, and how quickly it starts.
 
-Memory is the peak resident size of a process of its own, Python and torch included.
+Memory is the peak resident size of a process of its own, Python and torch included. Name parts on
+the command line, as in `python scaling.py threads`, to measure only those.
 """
 
 import functools
@@ -22,11 +23,11 @@ from qgt.config import read_config
 from qgt.workbench.machine import hardware
 
 FIRST_CALL = """
-import time, torch, qgt
-start, x = time.perf_counter(), torch.ones(1, requires_grad=True)
-circuit = qgt.Circuit(1, [qgt.ops.RX(qgt.Input(0), 0)])
-qgt.run(circuit, qgt.Expectations("Z"), inputs=x).backward()
-print(time.perf_counter() - start)
+import sys, time, torch, qgt
+qubits, start, x = int(sys.argv[1]), time.process_time(), torch.ones(1, requires_grad=True)
+circuit = qgt.Circuit(qubits, [qgt.ops.RX(qgt.Input(0), qubit) for qubit in range(qubits)])
+qgt.run(circuit, qgt.Expectations("Z" * qubits), inputs=x).backward()
+print(time.process_time() - start)
 """
 
 
@@ -94,7 +95,7 @@ def seconds(*command):
     return time.perf_counter() - start
 
 
-def rows():
+def thread_rows():
     sizes = [(12, 4, 64), (16, 4, 1), (20, 4, 1), (22, 4, 1)]
     calls = [workload(*size, threads=threads) for size in sizes for threads in (1, 2)]
     for one, two in zip(calls[::2], calls[1::2], strict=True):
@@ -103,21 +104,29 @@ def rows():
     for size, gain in zip(sizes, ours, strict=True):
         yield f"W{size}: speed on two threads / on one", gain
     yield "torch's matrix product, as a control: the same", control
+
+
+def size_rows():
     large, small = workload(8, 4, 5120), workload(8, 4, 512)
     yield "W(8, 4, B): time at B = 5,120 / at 512", *ratios(large, small)
     run_workload(20, 1, 1)  # So that no compiler's memory is measured.
     for size in [(20, 2, 1), (20, 40, 1), (24, 2, 1)]:
         yield f"W{size}: peak MB", peak_megabytes(run_workload, *size)
     yield "`tiny`, context 512, batch 8: peak MB", peak_megabytes(train_long_context)
+
+
+def start_rows():
     program = "from qgt.workbench.cli import main; main()"
     yield "`qgt --help`: seconds", min(seconds(sys.executable, "-c", program, "-h") for _ in "123")
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"NUMBA_CACHE_DIR": cache}
-        for when in ("compiling the kernel", "loading it from disk"):
-            shown = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=env)
-            yield f"First call, {when}: seconds", float(shown)
+        for qubits in ("4", "16"):
+            for when in ("compiling the kernel", "loading it from disk"):
+                shown = subprocess.check_output([sys.executable, "-c", FIRST_CALL, qubits], env=env)
+                yield f"First call on {qubits} qubits, {when}: CPU seconds", float(shown)
 
 
 if __name__ == "__main__":
     print(f"{hardware()}\n")
-    table(["Measure", "Value"], rows())
+    parts = {"threads": thread_rows, "sizes": size_rows, "start": start_rows}
+    table(["Measure", "Value"], (row for name in sys.argv[1:] or parts for row in parts[name]()))

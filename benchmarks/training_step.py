@@ -5,6 +5,7 @@ All run on one thread in float32 with fused Adam. qgt's steps run with a bill op
 """
 
 import copy
+import time
 
 import pennylane as qml
 import torch
@@ -112,7 +113,8 @@ def measure(batch):
         rtol=1e-3,
     )
     models = {"torch": PlainTorch(), "tiny": tiny, "qla": preset("qla"), "PennyLane": by_hand}
-    ms = race({name: stepper(model, ids) for name, model in models.items()})
+    steps = {name: stepper(model, ids) for name, model in models.items()}
+    ms = race(steps, clock=time.process_time)
     ratios = ms["tiny"] / ms["torch"], ms["qla"] / ms["torch"], ms["PennyLane"] / ms["tiny"]
     return batch, *ms.values(), *ratios
 
