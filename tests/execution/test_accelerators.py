@@ -1,6 +1,7 @@
 """Tensors on a pretended accelerator, which computes on the CPU but keeps a device's rules."""
 
 import contextlib
+import functools
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from qgt import Circuit, Expectations, Input, Noise, Weight, ops
 from qgt.config import read_config
 from qgt.errors import ConfigError
 from qgt.execution import Runner, sample, sampling
+from qgt_backends.native import torch_engine
 from qgt_conformance import check_backend
 
 aten = torch.ops.aten
@@ -92,6 +94,8 @@ class HostGenerator(torch.Generator):
 def accelerator(like):
     """Behave like "cuda", which draws its own shots, or like "mps", which has no float64."""
     with pytest.MonkeyPatch.context() as patch, Copies(), Rules(like == "cuda") as rules:
+        # Other tests use the true "meta" device, so none may share the tensors cached for it.
+        patch.setattr(torch_engine, "_walk", functools.cache(torch_engine._walk.__wrapped__))
         if like == "cuda":
             patch.setattr(sampling, "_DRAWING_DEVICES", {DEVICE})
             patch.setattr(torch, "Generator", HostGenerator)
