@@ -15,6 +15,8 @@ import sys
 from pathlib import Path
 
 import attrs
+import nbclient
+import nbformat
 import pytest
 
 from qgt.config import Config
@@ -70,6 +72,18 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"), re.M)
     assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
+def test_the_gate_reference_is_current():
+    generator = runpy.run_path(ROOT / "docs" / "site" / "gate_reference.py")
+    assert generator["PAGE"].read_text("utf-8") == generator["reference"]()
+
+
+def test_the_notebook_runs(tmp_path):
+    notebook = nbformat.read(ROOT / "examples" / "quickstart.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path)
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("<table" in data.get("text/html", "") for data in shown) >= 4
 
 
 SECTIONS = [field for field in attrs.fields(Config) if attrs.has(field.type)]

@@ -7,7 +7,9 @@ import attrs
 
 from qgt.circuit.operation import Controls, Operation
 from qgt.circuit.parameters import Input, Parameter, Symbol, natural, substituted, symbols_of
-from qgt.errors import CircuitError
+from qgt.errors import CircuitError, LimitError
+
+_MOST_QUBITS = 100_000
 
 
 def _operations(operations: Iterable[Operation]) -> tuple[Operation, ...]:
@@ -17,7 +19,9 @@ def _operations(operations: Iterable[Operation]) -> tuple[Operation, ...]:
 
 
 def _width(qubits: int) -> int:
-    return natural(qubits, "A circuit's number of qubits")
+    if (width := natural(qubits, "A circuit's number of qubits")) > _MOST_QUBITS:
+        raise LimitError(f"A circuit has at most {_MOST_QUBITS:,} qubits. Use fewer.")
+    return width
 
 
 @functools.lru_cache(maxsize=256)

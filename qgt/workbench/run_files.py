@@ -11,6 +11,7 @@ from qgt.config.files import read_toml
 from qgt.config.tables import without_budget
 from qgt.errors import RunError
 from qgt.limits import read_json
+from qgt.options import convert
 from qgt.registry import installed
 from qgt.workbench.folders import (
     CHECKPOINT,
@@ -24,6 +25,7 @@ from qgt.workbench.machine import hardware, versions
 
 FORMAT = 2
 METRICS = "metrics.json"
+_KINDS = {"versions": dict[str, str], "hardware": str, "plots": list[str], "test_fingerprint": str}
 
 
 def write_run(
@@ -77,6 +79,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
                 f"{folder} has run format {manifest['format']!r}, and this qgt reads formats "
                 f"up to {FORMAT}. Upgrade qgt."
             )
+        for key in manifest.keys() & _KINDS:
+            convert(manifest[key], _KINDS[key], key)
+        if not all(isinstance(package, str) for package in manifest["plugins"].values()):
+            raise ValueError("its plugins must be names of packages")
     return manifest
 
 

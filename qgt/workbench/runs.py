@@ -226,9 +226,10 @@ class Run(Result):
         """
         if inputs is not None:
             return prediction.predict(self.task, self.model, inputs)[0].plots()
-        title, bayes = f"{self.config.preset} on {Path(self.source).name}", self.result["bayes"]
-        loss = loss_plot(self.history, title, self.task.loss_name, bayes and bayes["loss"])
-        return {"loss": loss, **self.task.plots(self.result)}
+        with self._showing():
+            title, bayes = f"{self.config.preset} on {Path(self.source).name}", self.result["bayes"]
+            loss = loss_plot(self.history, title, self.task.loss_name, bayes and bayes["loss"])
+            return {"loss": loss, **self.task.plots(self.result)}
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that `open_run` and every command can read, and return its path.
@@ -261,14 +262,21 @@ class Run(Result):
         # A run of format 1 recorded neither its task nor any baselines.
         return {**self._metrics, **task_facts(self.task), "baselines": {}, **self._metrics}
 
+    def _showing(self) -> contextlib.AbstractContextManager[object]:
+        """Blame the file if a result that was read from one has the wrong shape."""
+        stored = self.folder if self._manifest else None
+        return reading(stored / METRICS) if stored else contextlib.nullcontext()
+
     def _main_table(self) -> Table:
-        return score_table(self.result)
+        with self._showing():
+            return score_table(self.result)
 
     def _blocks(self) -> list[Block]:
         if self._metrics is None:
             return [f"A trained model of the preset {self.config.preset}. Its result is not known."]
-        troubles = map(warning, self.result["warnings"])
-        return [*score_blocks(self.task, self.result), *troubles, *self.notes]
+        with self._showing():
+            troubles = map(warning, self.result["warnings"])
+            return [*score_blocks(self.task, self.result), *troubles, *self.notes]
 
     def _pictures(self) -> list[Block]:
         plots = {} if self._metrics is None else self.plots()
