@@ -47,6 +47,7 @@ nav:
       - molecules.md
       - pretrained.md
       - own-circuit.md
+      - hardware.md
   - Using qgt:
       - configuration.md
       - data.md
@@ -60,6 +61,8 @@ nav:
       - journal.md
       - resources.md
       - hardware-costs.md
+      - torch.md
+      - wide-circuits.md
       - gpu.md
       - limits.md
       - formats.md

@@ -1,6 +1,6 @@
 """Write pip constraints that pin each dependency to the lowest version that pyproject.toml admits.
 
-    python tests/floors.py FILE
+python tests/floors.py FILE
 """
 
 import re

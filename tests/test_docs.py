@@ -82,7 +82,9 @@ def test_the_gate_reference_is_current():
 def test_the_notebook_runs(tmp_path):
     notebook = nbformat.read(ROOT / "examples" / "quickstart.ipynb", 4)
     nbclient.execute(notebook, cwd=tmp_path)
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+    ]
     assert sum("<table" in data.get("text/html", "") for data in shown) >= 4
 
 

@@ -34,7 +34,9 @@ def test_the_commands(cli):
     for command in ("train", "compare", "generate", "resources", "study"):
         assert "--json" in cli(command, "--help")
     Path("rhyme.txt").write_text("one two, buckle my shoe\n" * 100)
-    result = json.loads(cli("train", "--data=rhyme.txt", "--set=train.steps=2", "--out=r", "--json"))
+    result = json.loads(
+        cli("train", "--data=rhyme.txt", "--set=train.steps=2", "--out=r", "--json")
+    )
     assert json.loads(cli("evaluate", "r", "--json"))["test"] == pytest.approx(result["test"])
     assert "bleu" in json.loads(cli("generate", "r", "--length=5", "--bleu", "--json"))
     assert "layer1.ffn" in cli("resources", "r")
