@@ -18,6 +18,7 @@ from qgt_plugins.loaders.amplitude import AmplitudeLoader
 from qgt_plugins.projections.linear import LinearProjection
 from qgt_plugins.scorers.dot import DotScorer
 from qgt_plugins.scorers.hadamard import HadamardScorer
+from qgt_plugins.selectors.gate import GateSelector
 from qgt_plugins.selectors.topk import TopKSelector
 
 
@@ -178,7 +179,19 @@ class NumbersTheQueriesFromZero(DotScorer):
         return super().forward(q * torch.arange(1, q.shape[-2] + 1)[:, None], k)
 
 
+class AveragesOneShot(GateSelector):
+    def __init__(self, site, options):
+        super().__init__(attrs.evolve(site, runner=site.runner.single_shot()), options)
+
+
+class HidesItsSlope(GateSelector):
+    def forward(self, scores, visible):
+        return (8 * super().forward(scores, visible)).sin().square()
+
+
 WRONG = {
+    AveragesOneShot: "declarations.single_shot",
+    HidesItsSlope: "declarations.scale",
     LeaksTheFuture: "masks.causality",
     ExcusesItsLeak: "masks.causality",
     IgnoresPadding: "masks.padding",

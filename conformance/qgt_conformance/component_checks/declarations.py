@@ -51,22 +51,31 @@ def check_options(subject: ComponentSubject) -> None:
 
 
 def check_scale(subject: ComponentSubject) -> None:
-    """No score moves with a circuit's result by more than the scale that the scorer declares."""
-    requires(subject.slot == "scorer", "Only a scorer's numbers can be traced to its circuits.")
+    """No score or keep weight moves with a circuit's result by more than its declared scale."""
+    requires(
+        subject.slot in ("scorer", "selector"),
+        "Only scores and keep weights can be traced to single circuits.",
+    )
     subject.require_exact()
-    scorer = subject.probe(causal=False).component
+    probe, visible = subject.probe(causal=False), torch.ones(1, 2, 3, 3, dtype=torch.bool)
     q, k = (3 * tokens(2, 3, 2, seed)[None] for seed in range(2))
 
     def scores() -> Tensor:
         torch.default_generator.manual_seed(1)
-        table: Tensor = scorer(q, k).at(torch.ones(1, 2, 3, 3, dtype=torch.bool))
-        return table
+        part = probe.component
+        table: Tensor = (
+            part(q, k).at(visible)
+            if subject.slot == "scorer"
+            else part(probe.scorer(q, k), visible)
+        )
+        return table.double()
 
     with torch.no_grad(), Trace() as trace:
         exact = scores()
     for place, call in enumerate(trace.calls):
         how, results = call.postprocessing, call.results
-        if results is None or call.bindings.shape != exact.shape or how.single_shot:
+        own = call.stage.split(".")[0] == subject.slot and call.bindings.shape == exact.shape
+        if results is None or not own or how.single_shot:
             continue
         most = call.bindings.unflatten(call.scales.abs()[:, None]).squeeze(-1)
         most = most * (1 if how.values is None else how.values.abs().max())
@@ -79,10 +88,31 @@ def check_scale(subject: ComponentSubject) -> None:
             slope, declared = float(slopes.flatten()[worst]), float(most.flatten()[worst])
             expect(
                 slope <= 1.01 * declared + 1e-6,
-                f"A score changes {slope:.3g} times as much as its circuit's result, but its "
+                f"An output changes {slope:.3g} times as much as its circuit's result, but its "
                 f"declared scale is {declared:.3g}, so too few shots would be asked for. Run the "
                 "circuit with self.site.runner.scaled(factor).run(...).",
             )
+
+
+def check_single_shot(subject: ComponentSubject) -> None:
+    """Where it declares one shot a circuit, it draws an outcome and makes no use of the chances."""
+    subject.require_exact()
+    probe, x = subject.probe(), tokens(1)
+    with torch.no_grad(), Trace() as trace:
+        exact = output(probe, x)
+    drawn = [call.postprocessing.single_shot for call in trace.calls]
+    requires(any(drawn), "It declares no circuit as single-shot.")
+    answers = [call.results for call in trace.calls]
+    for place, rows in enumerate(answers):
+        if drawn[place] and rows is not None:  # Too small a change to alter any draw.
+            answers[place] = rows * (1 + _NUDGE * torch.arange(1, rows.shape[1] + 1).to(rows).sin())
+    with torch.no_grad(), Controls(replace={"*": _in_turn(answers)}):
+        moved = output(probe, x)
+    expect(
+        (moved - exact).abs().max() < _NUDGE / 1e4,
+        "Its output follows the chances of a circuit that it runs with single_shot(), and one shot "
+        "cannot give those. Draw one outcome, or leave single_shot() out.",
+    )
 
 
 def _in_turn(answers: Iterable[Any]) -> Callable[[Call], Tensor]:
