@@ -47,7 +47,15 @@ def resolve_components(config: Config) -> Config:
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:
-    """Return a fresh model on the config's device, drawn from torch's global generator."""
+    """Return a fresh model on the config's device, drawn from torch's global generator.
+
+    Args:
+        config: Its components, backend, shots, noise and controls all apply.
+        vocabulary: That of the data, such as `load_splits(config).vocabulary`.
+
+    Raises:
+        ConfigError: If the components do not fit together, or a control names no stage.
+    """
     model = _assemble(config, vocabulary)
     check_controls(model, config)
     share_shots(model, config, vocabulary)

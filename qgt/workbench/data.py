@@ -62,7 +62,15 @@ def task_class(name: str) -> type[Task]:
 
 
 def make_task(config: Config, vocabulary: Vocabulary) -> Task:
-    """Return the config's task for a fitted vocabulary, which decides it if the config does not."""
+    """Return the task that encodes a config's inputs and judges its model's answers.
+
+    Args:
+        config: Its `data.task` names the task.
+        vocabulary: That of the data. Its classes or targets decide if the config names no task.
+
+    Raises:
+        ConfigError: If no task has that name.
+    """
     name = config.data.task or _DEFAULT_TASKS[_fitted_target(vocabulary)]
     config = _with_task(config if config.model.context else settle(config), name)
     return task_class(name).variant(config)(config, vocabulary)

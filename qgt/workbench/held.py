@@ -19,17 +19,19 @@ _PREFIX = "memory:"
 
 
 @attrs.frozen(eq=False)
-class Held:
+class InMemoryData:
     """Some data under its name. The name can be looked up for as long as this object lives."""
 
     name: str
     data: Any
 
 
-_HELD: "weakref.WeakValueDictionary[str, Held]" = weakref.WeakValueDictionary()
+_HELD: "weakref.WeakValueDictionary[str, InMemoryData]" = weakref.WeakValueDictionary()
 
 
-def overrides_for(settings: Mapping[str, Any] | None, data: Any) -> tuple[Table, Held | None]:
+def overrides_for(
+    settings: Mapping[str, Any] | None, data: Any
+) -> tuple[Table, InMemoryData | None]:
     """Return the nested table that a function's `settings` and `data` amount to.
 
     If the data is no name or path, its holder is returned too. The caller must keep it.
@@ -41,16 +43,16 @@ def overrides_for(settings: Mapping[str, Any] | None, data: Any) -> tuple[Table,
     return parse_overrides([], {**(settings or {}), "data.source": source}), holder
 
 
-def hold(data: Any) -> Held:
+def hold(data: Any) -> InMemoryData:
     """Keep a copy of arrays or a DataFrame, so that later changes to them alter no run."""
     digest = hashlib.sha256()
     _feed(digest, data)
     name = _PREFIX + digest.hexdigest()[:12]
     is_lazy = isinstance(data, torch.utils.data.Dataset)
-    return holder_of(name) or adopt(Held(name, data if is_lazy else _copied(data)))
+    return holder_of(name) or adopt(InMemoryData(name, data if is_lazy else _copied(data)))
 
 
-def adopt(holder: Held) -> Held:
+def adopt(holder: InMemoryData) -> InMemoryData:
     """Make data that another process held known in this one."""
     return _HELD.setdefault(holder.name, holder)
 
@@ -60,7 +62,7 @@ def is_held(source: str) -> bool:
     return source.startswith(_PREFIX)
 
 
-def holder_of(source: str) -> Held | None:
+def holder_of(source: str) -> InMemoryData | None:
     """Return the holder of a name, if this process has one."""
     return _HELD.get(source)
 

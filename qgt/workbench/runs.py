@@ -42,7 +42,7 @@ from qgt.workbench.display.tables import Table
 from qgt.workbench.evaluation import prediction
 from qgt.workbench.evaluation.testing import evaluate_model, task_facts
 from qgt.workbench.folders import MANIFEST, claim, reading
-from qgt.workbench.held import Held, holder_of, overrides_for
+from qgt.workbench.held import InMemoryData, holder_of, overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.run_files import (
     METRICS,
@@ -83,7 +83,7 @@ class Run(Result):
     _train_fingerprint: str | None = attrs.field(default=None, kw_only=True)
     # Of data in memory, a run keeps the whole alive, and its folder stores the test examples.
     _test: Examples | None = attrs.field(default=None, kw_only=True)
-    _holder: Held | None = attrs.field(
+    _holder: InMemoryData | None = attrs.field(
         default=attrs.Factory(lambda run: holder_of(run.source), takes_self=True), init=False
     )
 

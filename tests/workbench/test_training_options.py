@@ -13,7 +13,7 @@ from qgt.errors import QgtError
 from qgt.reader import Rows
 from qgt.workbench import Monitor
 from qgt.workbench.reading.splitting import hold_out_fold
-from qgt.workbench.training.optimizer import Descent
+from qgt.workbench.training.optimizer import ScheduledOptimizer
 
 
 def rare_class(count=400):
@@ -28,7 +28,7 @@ def test_descent_is_torchs_adamw_with_its_schedules_and_clipping():
     ours, x = torch.nn.Linear(3, 1).double(), torch.randn(8, 3, dtype=torch.float64)
     theirs, schedules = copy.deepcopy(ours), torch.optim.lr_scheduler
     chosen = {"lr": 0.1, "weight_decay": 0.2, "warmup_steps": 4, "decay": "cosine", "clip": 0.5}
-    descent = Descent(ours, TrainConfig(optimizer="adamw", **chosen), 12)
+    descent = ScheduledOptimizer(ours, TrainConfig(optimizer="adamw", **chosen), 12)
     optimizer = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2)
     phases = [schedules.LinearLR(optimizer, 1 / 4, 1, 3), schedules.CosineAnnealingLR(optimizer, 8)]
     schedule = schedules.SequentialLR(optimizer, phases, [4])
@@ -47,7 +47,10 @@ def test_a_circuits_layers_join_in_turn():
     torch.manual_seed(0)
     model = qgt.Transformer(5, d_model=4, ffn={"name": "ansatz", "layers": 3, "qubits": 2})
     angles, moved = model.blocks[0].ffn.angles, []
-    start, descent = angles.detach().clone(), Descent(model, TrainConfig(layerwise_steps=2), 6)
+    start, descent = (
+        angles.detach().clone(),
+        ScheduledOptimizer(model, TrainConfig(layerwise_steps=2), 6),
+    )
     for done in range(6):
         model.zero_grad()
         model(torch.tensor([[1, 2, 3]])).square().sum().backward()

@@ -10,7 +10,15 @@ _DISCOUNT = 0.75
 
 
 def confusion(targets: Tensor, probabilities: Tensor) -> Tensor:
-    """Count the examples by true class (rows) and likeliest class (columns)."""
+    """Count the examples by true class (rows) and likeliest class (columns).
+
+    Args:
+        targets: The number of each example's class, (examples,).
+        probabilities: The model's chances or logits, (examples, classes).
+
+    Returns:
+        The counts, (classes, classes).
+    """
     size = probabilities.shape[-1]
     cells = targets * size + probabilities.argmax(-1)
     return cells.bincount(minlength=size * size).reshape(size, size)

@@ -37,6 +37,16 @@ def score(
 ) -> Scored:
     """Score each example of a split, with a model or a baseline.
 
+    Args:
+        task: Judges the outputs.
+        model: A model, which is put in evaluation mode, or any function from inputs to outputs.
+        examples: The split.
+        monitor: Receives progress.
+        label: What the progress is called.
+
+    Returns:
+        Each example's loss and answer, for `task.metrics`.
+
     Raises:
         DivergenceError: If a loss is not finite.
     """

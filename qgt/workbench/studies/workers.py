@@ -22,7 +22,7 @@ from qgt.config import Config
 from qgt.errors import ConfigError, QgtError
 from qgt.registry import installed
 from qgt.workbench.evaluation.attention import first_layer
-from qgt.workbench.held import Held, adopt, holder_of
+from qgt.workbench.held import InMemoryData, adopt, holder_of
 from qgt.workbench.machine import hardware, versions
 from qgt.workbench.runs import Run
 from qgt.workbench.studies.measures import Results, flatten, make_measure
@@ -151,7 +151,7 @@ def _own_things(trials: Sequence[Trial]) -> bytes:
 
 
 @functools.lru_cache(maxsize=1)
-def _adopt(own: bytes) -> list[Held]:
+def _adopt(own: bytes) -> list[InMemoryData]:
     """Take over what `_own_things` packed. The cache keeps the data alive between trials."""
     entries, holders = pickle.loads(own)
     for entry in entries:

@@ -21,7 +21,7 @@ from qgt.workbench.evaluation.scoring import DivergenceError, finite, score
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer
 from qgt.workbench.training.gradients import GradientMonitor, Reading, diagnose, warning
-from qgt.workbench.training.optimizer import Descent
+from qgt.workbench.training.optimizer import ScheduledOptimizer
 
 _REPLAN_STEPS = 100
 _READINGS_TO_WARN = 5
@@ -103,8 +103,8 @@ class _Loop:
         self.per_epoch = math.ceil(len(splits.train) / config.batch_size)
         self.total = min(config.epochs * self.per_epoch, config.steps or 2**63)
         self.order = 0, torch.empty(0)
-        self.descent, self.history = Descent(model, config, self.total), History()
-        self.optimizer = self.descent.optimizer
+        self.scheduled, self.history = ScheduledOptimizer(model, config, self.total), History()
+        self.optimizer = self.scheduled.optimizer
 
     def run(self) -> History:
         history, checkpointer = self.history, self.checkpointer
@@ -189,11 +189,11 @@ class _Loop:
             self.plan.renew()
         rows = self.order[1][place * size : (place + 1) * size]
         loss = (
-            self._watched(rows)
+            self._watched_backward(rows)
             if self.gradients.watches(history.steps + 1)
-            else self._descent(rows)
+            else self._backward(rows)
         )
-        self.descent.step(history.steps)
+        self.scheduled.step(history.steps)
         history.steps += 1
         self.losses.append(loss)
         self.monitor.record_metrics(history.steps, {"train.loss": loss})
@@ -202,7 +202,7 @@ class _Loop:
         steps = min(self.per_epoch, self.total - done * self.per_epoch)
         self.monitor.progress(f"Epoch {done + 1}, loss {loss:.3f}", place + 1, steps)
 
-    def _descent(self, rows: Tensor) -> float:
+    def _backward(self, rows: Tensor) -> float:
         """Put a batch's gradient into the parameters, and return its loss."""
         train = self.splits.train
         outputs = self.model(train.inputs[rows].to(self.device))
@@ -212,24 +212,24 @@ class _Loop:
         torch.autograd.backward(loss)
         return value
 
-    def _watched(self, rows: Tensor) -> float:
-        """As `_descent`, with statistics. With shots, a window's last batch runs twice."""
+    def _watched_backward(self, rows: Tensor) -> float:
+        """As `_backward`, with statistics. With shots, a window's last batch runs twice."""
         step, gradients = self.history.steps + 1, self.gradients
         with Bill() as bill:
-            loss = self._descent(rows)
+            loss = self._backward(rows)
         gradients.add(gradient := gradients.gradient())
         if gradients.closes(step):
-            twins = (gradient, self._again(rows)) if bill.shots else None
+            twins = (gradient, self._resampled_gradient(rows)) if bill.shots else None
             self.history.gradients.append(gradients.close(step, twins))
             if len(self.history.gradients) >= _READINGS_TO_WARN:
                 self._warn()
         return loss
 
-    def _again(self, rows: Tensor) -> Tensor:
+    def _resampled_gradient(self, rows: Tensor) -> Tensor:
         """Return a batch's gradient under fresh shots, and leave no trace on training."""
         kept = [(p, p.grad) for p in self.model.parameters()]
         with torch.random.fork_rng(devices=[]):
-            self._descent(rows)
+            self._backward(rows)
         gradient = self.gradients.gradient()
         for parameter, grad in kept:
             parameter.grad = grad

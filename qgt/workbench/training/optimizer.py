@@ -43,7 +43,7 @@ def rate_factor(config: TrainConfig, done: int, last: int) -> float:
     return 1 - progress if config.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
 
 
-class Descent:
+class ScheduledOptimizer:
     """Turns the gradients that a model's parameters hold into one update.
 
     Args:
