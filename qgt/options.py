@@ -102,7 +102,7 @@ def convert(value: Any, kind: Any, where: str) -> Any:
     try:
         return _CONVERTER.structure(value, kind)
     except _MISMATCH:
-        raise ConfigError(f"{where} must be {_describe(kind)}, not {value!r}.") from None
+        raise ConfigError(f"{where} must be {_describe(kind)}, not {value!r:.200}.") from None
 
 
 def _describe(kind: Any) -> str:

@@ -1,6 +1,7 @@
 """From the KEY=VALUE texts of a command line to a nested table."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -40,8 +41,14 @@ def parse_overrides(settings: Iterable[str], values: Mapping[str, Any] | None = 
             check_depth(value)
         except ValueError as error:
             raise ConfigError(f"Cannot set {key[:40]}: {error}. Check its value.") from None
-        table = merge(table, expand(value), drop=False)
+        table = merge(table, expand(_paths_as_text(value)), drop=False)
     return table
+
+
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _paths_as_text(inner) for key, inner in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:

@@ -27,7 +27,7 @@ def config_from(source: str | Path | Config, overrides: Mapping[str, Any]) -> Co
     if not isinstance(source, str | Path):
         raise ConfigError(
             f"Give a preset's name, a config file or a Config, not a {type(source).__name__}. "
-            "Data goes in data=, and config keys in settings=."
+            "Data goes in data=, and config keys in settings=. Of a run, give run.config."
         )
     return read_config(source, overrides)
 

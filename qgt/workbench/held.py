@@ -38,6 +38,8 @@ def overrides_for(
     """
     if data is None:
         return parse_overrides([], settings), None
+    if isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"):
+        data = tuple(data)  # [X, y]
     holder = None if isinstance(data, str | Path) else hold(data)
     source = holder.name if holder else str(data)
     return parse_overrides([], {**(settings or {}), "data.source": source}), holder

@@ -19,6 +19,7 @@ from qgt.dataset import Examples, Splits, Vocabulary
 from qgt.errors import ConfigError, QgtError, RunError
 from qgt.limits import read_json
 from qgt.model import Transformer
+from qgt.model.component import check_size
 from qgt.options import structure
 from qgt.task import Scored, Task
 from qgt.workbench.building import build_model, load_weights, share_shots
@@ -183,6 +184,8 @@ class Run(Result):
         Raises:
             DataError: If the data cannot be read, or is not of the kind that the model takes.
         """
+        for name, count in {"limit": limit, "repeats": repeats}.items():
+            check_size(name, 1 if count is None else count)
         overrides, _holder = overrides_for(settings, data)
         run = self.with_settings(overrides) if overrides else self
         examples, splits = run.test_examples(monitor)

@@ -83,6 +83,12 @@ def test_data_is_named_by_its_content():
     assert len({hold(data).name for data in (frame, *others, *pairs)}) == 7
 
 
+def test_a_pair_may_be_a_list_and_a_setting_a_path(blobs, rhyme):
+    assert qgt.fit("classical", [*blobs], settings={"train.steps": 1}).vocabulary.classes
+    run = qgt.fit("classical", rhyme, settings={"train.steps": 1, "data.test": rhyme})
+    assert run.config.data.test == str(rhyme)
+
+
 def test_fit_into_a_folder_resumes_exactly(blobs):
     whole = qgt.fit("classical", data=blobs, settings=QUICK)
     qgt.fit("classical", data=blobs, settings=QUICK | {"train.steps": 9}, out="run")
@@ -200,5 +206,7 @@ def test_mistakes_are_named(blobs):
     run = qgt.fit("classical", data=blobs, settings={"train.steps": 1})
     with pytest.raises(DataError, match="3"):
         run.predict(blobs[0][:, :2])
+    with pytest.raises(ConfigError, match="limit must be"):
+        run.evaluate(limit=-1)
     with pytest.raises(ConfigError, match="cannot write text"):
         run.generate()

@@ -81,6 +81,14 @@ def test_a_comparison_prefers_the_lower_error(houses):
     assert "worse than the ridge floor" in found["verdict"]
 
 
+def test_a_study_shows_the_figure_that_its_task_compares_by(houses):
+    settings = QUICK | {"train.steps": 1, "data.label": "price"}
+    assert (
+        "rmse"
+        in repr(qgt.study({"base": "classical", "seeds": [1]}, houses, settings=settings)).lower()
+    )
+
+
 @pytest.mark.parametrize("kind", ["texts", "images"])
 def test_texts_and_images_are_regressed(kind):
     counts = np.arange(120) % 4

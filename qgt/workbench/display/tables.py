@@ -72,7 +72,7 @@ class Table:
         sides = [str.rjust if right else str.ljust for right in self._numeric()]
         rows = (zip(sides, row, widths, strict=True) for row in lines)
         aligned = ("  ".join(side(cell, width) for side, cell, width in row) for row in rows)
-        return "\n".join([self.title, *map(str.rstrip, aligned)])
+        return "\n".join([self.title, *map(str.rstrip, aligned)]).lstrip("\n")
 
     def markdown(self) -> str:
         """Return a pipe table, with readable headings and rounded numbers."""

@@ -65,7 +65,9 @@ class Grid:
         numeric = dict.fromkeys(
             name for r in rows for name in (*r.results, "cpu_seconds") if r.number(name) is not None
         )
-        usual = [name for name in _USUAL if name in numeric] or list(numeric)[:6]
+        judged = (f"test.{row.results.get('metric.name')}" for row in rows)  # The task's own.
+        usual = [name for name in dict.fromkeys([*_USUAL[:2], *judged, *_USUAL]) if name in numeric]
+        usual = usual or list(numeric)[:6]
         matches = {name: fnmatch.filter(numeric, name) for name in part["metrics"] or usual}
         self.metrics = [name for found in matches.values() for name in found]
         absent = [name for name in (*self.fit, *self.limits) if name not in numeric]
