@@ -51,6 +51,7 @@ nav:
   - Using qgt:
       - configuration.md
       - data.md
+      - tables.md
       - tasks.md
       - training.md
       - metrics.md

@@ -134,7 +134,7 @@ class DataConfig:
     reader: str | None = None
     rules: Literal[1, 2] | None = None
     header: bool | None = None
-    separator: str | None = None
+    separator: str | None = attrs.field(default=None)
     sheet: str | int | None = None
     encoding: str = "utf-8"
     tokenizer: Literal["char", "word", "bpe", "smiles"] | None = None
@@ -156,6 +156,14 @@ class DataConfig:
     def _check_share(self, field: "attrs.Attribute[Any]", value: float | str) -> None:
         if not isinstance(value, str):
             within(0, 1, exclusive=True)(self, field, value)
+
+    @separator.validator
+    def _check_separator(self, _: "attrs.Attribute[Any]", separator: str | None) -> None:
+        if separator is not None and (not separator or {*separator} & {*'"\\\r\n'}):
+            raise ConfigError(
+                f"separator must be the text between two cells, such as ; or ::, not "
+                f"{separator!r}. Tabs are found without it."
+            )
 
     @shape.validator
     def _check_shape(self, _: "attrs.Attribute[Any]", shape: tuple[int, ...] | None) -> None:

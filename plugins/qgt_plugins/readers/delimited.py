@@ -50,7 +50,8 @@ def file_text(path: Path, request: Request) -> tuple[str, tuple[str, ...]]:
     text, notes = decode_file(path, request.config.encoding)
     if not text or text.isspace():
         raise DataError(f"{path} is empty. Check that it was saved whole.")
-    return text, notes
+    # Files that were joined keep their byte-order marks.
+    return text if request.first_rules else text.replace("\n\ufeff", "\n").lstrip("\ufeff"), notes
 
 
 def noted(table: Table, notes: Sequence[str]) -> Table:
@@ -77,10 +78,11 @@ def delimited_table(path: Path, lines: Sequence[str], separator: str, request: R
     return attrs.evolve(table, decimal_comma=separator == ";")
 
 
-def find_separator(lines: Sequence[str]) -> tuple[str, float]:
+def find_separator(lines: Sequence[str], request: Request) -> tuple[str, float]:
     """Return the separator that cuts the most rows into one number of cells, and their share."""
     decimals = all(map(_DECIMALS.fullmatch, filter(str.strip, lines[:_SAMPLE])))
-    decimals |= sum(map(_has_decimal_commas, lines[:_SAMPLE])) > 0.8 * len(lines[:_SAMPLE])
+    if not request.first_rules:
+        decimals |= sum(map(_has_decimal_commas, lines[:_SAMPLE])) > 0.8 * len(lines[:_SAMPLE])
     shares = {s: _shape(lines, s)[1] for s in (" " if decimals else SEPARATORS)}
     return max(shares.items(), key=lambda item: item[1])
 
@@ -139,7 +141,7 @@ def looks_like_data(lines: Sequence[str], separator: str, request: Request) -> b
 
 def _any_separator(lines: Sequence[str], request: Request) -> str:
     """Return the separator of lines that are known to be a table, be it an unusual one."""
-    separator, share = find_separator(lines)
+    separator, share = find_separator(lines, request)
     if request.first_rules or share > 0.9:
         return separator
     for rare in _RARE_SEPARATORS:
@@ -156,10 +158,10 @@ def _has_decimal_commas(line: str) -> bool:
 
 def _is_wrapped(lines: Sequence[str], request: Request) -> bool:
     """Tell whether each row is one quoted cell, as when Excel saves a file that it did not cut."""
-    if not lines[0].startswith('"') or request.predicting or find_separator(lines)[1] > 0:
+    if not lines[0].startswith('"') or request.predicting or find_separator(lines, request)[1] > 0:
         return False
     inner = [record.cells[0] for record in records(lines[:_SAMPLE], ",")]
-    separator, share = find_separator(inner)
+    separator, share = find_separator(inner, request)
     return share == 1 and looks_like_data(inner, separator, request)
 
 

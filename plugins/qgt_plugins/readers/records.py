@@ -64,7 +64,6 @@ def is_number(cell: str) -> bool:
 def text_lines(text: str) -> list[str]:
     """Cut at line feeds only, and blank a code fence around the table or Excel's `sep=` line."""
     lines = text.replace(CELL, " ").replace("\x1e", " ").split("\n")
-    lines = [line.lstrip("\ufeff") for line in lines]  # Joined files keep their byte-order marks.
     while len(lines) > 1 and not lines[-1]:
         lines.pop()
     if lines[0].startswith("```") and lines[-1].strip() == "```":

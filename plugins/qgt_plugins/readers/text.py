@@ -61,7 +61,7 @@ def _table(path: Path, lines: Sequence[str], request: Request) -> Table | None:
     else:
         keys = (request.target, config.text, config.label, config.features, config.shape)
         asked = any(key is not None for key in keys)
-    separator, share = delimited.find_separator(sample)
+    separator, share = delimited.find_separator(sample, request)
     plain = share >= 0.75 and delimited.looks_like_data(sample, separator, request)
     plain |= separator == "\t" and share == 1 and request.predicting
     if not (plain or request.first_rules or (asked and separator == "\t" and share >= 0.75)):

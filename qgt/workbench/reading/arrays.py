@@ -1,5 +1,6 @@
 """Arrays of inputs and answers to rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -15,7 +16,11 @@ from qgt.workbench.reading.targets import read_answers
 
 
 def array_rows(
-    inputs: NDArray[Any] | Rows, answers: NDArray[Any] | None, request: Request, said: str
+    inputs: NDArray[Any] | Rows,
+    answers: NDArray[Any] | None,
+    request: Request,
+    said: str,
+    names: Sequence[str] = (),
 ) -> Rows:
     """Return an array of inputs as rows, with the labels or numbers of another.
 
@@ -25,6 +30,7 @@ def array_rows(
         answers: Labels or numbers, (rows,); several numbers, or one-hot labels, (rows, targets).
         request: Its `target` says whether the answers are classes. If it is None, they decide.
         said: How the first note begins, such as "Read a.npz".
+        names: The name of each column of answers.
 
     Returns:
         The rows, whose first note says what the inputs were taken as.
@@ -36,11 +42,14 @@ def array_rows(
         rows, note = inputs, f"{said}."
     else:
         rows = _inputs(inputs, answers is not None or request.predicting, request, said)
-        note = f"{said}; {inputs.dtype} {inputs.shape} taken as {rows.kind}."
+        taken = (
+            f"{len(rows):,}" if rows.kind == "texts" else f"{inputs.dtype} {inputs.shape} taken as"
+        )
+        note = f"{said}; {taken} {rows.kind}."
     rows = attrs.evolve(rows, notes=(note, *rows.notes), layout=rows.layout or Layout(rows.kind))
     if answers is None:
         return rows
-    found = read_answers(answer_columns(answers, len(rows), request), request)
+    found = read_answers(answer_columns(answers, len(rows), request, names), request)
     if not found.present.all():
         raise DataError(
             f"{said}. Some labels are missing, NaN or infinite, first in row "
@@ -49,8 +58,10 @@ def array_rows(
     return attrs.evolve(rows, **found.of(found.present), notes=(*rows.notes, *found.notes))
 
 
-def answer_columns(answers: NDArray[Any], rows: int, request: Request) -> list[Column]:
-    """Return an array of labels or numbers as columns, which are named as `y` or `y0`, `y1`."""
+def answer_columns(
+    answers: NDArray[Any], rows: int, request: Request, names: Sequence[str] = ()
+) -> list[Column]:
+    """Return an array of labels or numbers as columns, by default named `y` or `y0`, `y1`."""
     if answers.shape[:1] != (rows,) or answers.ndim > 2:
         raise DataError(
             f"The labels have shape {answers.shape}, and there are {rows:,} inputs. "
@@ -65,7 +76,8 @@ def answer_columns(answers: NDArray[Any], rows: int, request: Request) -> list[C
             )
         answers = answers.argmax(1)[:, None]
     answers = answers if answers.dtype.kind in "iuf" else answers.astype(object)
-    names = [f"y{at}" for at in range(answers.shape[1])] if answers.shape[1] > 1 else ["y"]
+    if len(names) != answers.shape[1]:
+        names = [f"y{at}" for at in range(answers.shape[1])] if answers.shape[1] > 1 else ["y"]
     return [Column(at, name, answers[:, at], request) for at, name in enumerate(names)]
 
 

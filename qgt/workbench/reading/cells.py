@@ -89,7 +89,7 @@ class Column:
     def present(self) -> NDArray[np.bool_]:
         """Which rows have a value."""
         if self.is_typed:
-            return np.isfinite(self.numbers())
+            return np.asarray(np.isfinite(self.numbers()))
         return ~pd.Series(self.cells, dtype=object).isin({"", *self.markers}).to_numpy()
 
     @functools.cached_property
@@ -146,7 +146,7 @@ class Column:
             dated = [
                 cell for cell in cells if len(cell) < _LONGEST_DATE and _DATE_LIKE.search(cell)
             ]
-            return bool(dated) and bool(parse_dates(dated).notna().sum() >= 0.8 * len(cells))
+            return bool(dated) and len(parse_dates(dated).dropna()) >= 0.8 * len(cells)
         values = self.numbers(strict=False)[_sampled(len(self.values))]
         values = values[np.isfinite(values)]
         if not len(values) or (low := values.min()) < 1900:
@@ -185,7 +185,7 @@ class Column:
 
     @functools.cached_property
     def _parsed(self) -> NDArray[np.float64]:
-        codes, distinct = pd.factorize(np.where(self.present, self.cells, None))
+        codes, distinct = pd.factorize(pd.Series(self.cells, dtype=object).where(self.present))
         numbers: NDArray[np.float64] = np.append(self._parse(distinct.tolist()), np.nan)[codes]
         return numbers
 

@@ -92,7 +92,9 @@ def as_pixels(images: NDArray[Any]) -> NDArray[Any] | None:
     if not images.size or not 0 <= images.min() <= (top := images.max()) < 2**16:
         return None
     if top <= 1:
-        return (255 * images.astype(np.result_type(images, np.float32))).round().astype(np.uint8)
+        return np.asarray(
+            (255 * images.astype(np.result_type(images, np.float32))).round(), np.uint8
+        )
     if top < 256:
         return images.round().astype(np.uint8)
     return images.astype(np.uint16) if images.ndim == 3 else (images // 256).astype(np.uint8)

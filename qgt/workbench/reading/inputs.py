@@ -148,9 +148,9 @@ def _choose(
         chosen = [column for column in fit if column in numbers or column in listed]
         return _features(chosen, targets, listed) if chosen else None
     several = len(numbers) > 1 or any(column.is_list for column in numbers)
-    for text in named(fit, TEXT_NAMES):
-        if request.first_rules or not several or (text in words and text.filled > 0.5):
-            return Roles([text], targets, text=True)
+    for column in named(fit, TEXT_NAMES):
+        if request.first_rules or not several or (column in words and column.filled > 0.5):
+            return Roles([column], targets, text=True)
     symbols = [] if request.first_rules else [c for c in words if _SYMBOL_WORDS & {*c.words}]
     text = max(symbols or words, key=lambda column: column.length, default=None)
     if text and request.target == "none":
@@ -195,7 +195,8 @@ def _alternatives(roles: Roles, fit: Sequence[Column], columns: Sequence[Column]
                 f"To read {titles(texts[:1])} instead, set {setting('text', texts[:1], columns)}."
             )
         numbers = [column for column in unused if column.is_numeric or _is_vector(column)]
-        if 2 <= len(numbers) + any(c.is_list for c in numbers) <= _LONGEST_SETTING:
+        features = len(numbers) + any(column.is_list for column in numbers)
+        if 2 <= features <= _LONGEST_SETTING and roles.inputs[0].request.target != "none":
             notes.append(f"To learn from the numbers, set {setting('features', numbers, columns)}.")
         return notes
     if groups := [c for c in unused if c.has_few_values][:_LONGEST_SETTING]:

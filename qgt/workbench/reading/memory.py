@@ -70,7 +70,7 @@ def read_items(items: Sequence[tuple[Any, ...]], request: Request, name: str) ->
 
 def as_table(frame: pd.DataFrame) -> Table:
     """Return a DataFrame as a table. Columns numbered from 0 count as having no names."""
-    numbered = list(frame.columns) == list(range(frame.shape[1]))
+    numbered = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     return Table(
         frame if frame.index.name == "line" else frame.reset_index(drop=True), header=not numbered
     )
@@ -84,19 +84,14 @@ def _pair(x: Any, y: Any, request: Request) -> Rows:
         if layout and layout.kind == "images" and len(inputs) and isinstance(inputs[0], str):
             inputs, listed = [Path(name) for name in inputs], True
         if listed or not _is_table(inputs, x, request):
-            return _arrays(inputs, answers, request, "Read X")
+            return _arrays(inputs, answers, request, "Read X", _names(y))
         x = pd.DataFrame(_split_cells(inputs, layout) if inputs.ndim == 1 else inputs)
     if answers is None:
         return table_rows(as_table(x), "X", request)
     table = as_table(x)
-    columns, names = columns_of(table, request), _names(y)
-    targets = answer_columns(answers, len(x), request)
-    targets = [
-        attrs.evolve(
-            t, place=len(columns) + at, name=names[at] if len(names) == len(targets) else t.name
-        )
-        for at, t in enumerate(targets)
-    ]
+    columns = columns_of(table, request)
+    targets = answer_columns(answers, len(x), request, _names(y))
+    targets = [attrs.evolve(target, place=len(columns) + target.place) for target in targets]
     roles = given_inputs(columns, targets, request)
     return assemble(table, [*columns, *targets], roles, "X and y", request)
 
@@ -126,10 +121,16 @@ def _split_cells(rows: NDArray[Any], layout: Layout | None) -> Any:
     return cells
 
 
-def _arrays(inputs: Any, answers: NDArray[Any] | None, request: Request, said: str) -> Rows:
-    if len(inputs) and isinstance(inputs[0], Image.Image | Path):
-        return array_rows(image_rows(inputs, request), answers, request, said)
-    return array_rows(_array(inputs), answers, request, said)
+def _arrays(
+    inputs: Any,
+    answers: NDArray[Any] | None,
+    request: Request,
+    said: str,
+    names: Sequence[str] = (),
+) -> Rows:
+    pictures = len(inputs) and isinstance(inputs[0], Image.Image | Path)
+    inputs = image_rows(inputs, request) if pictures else _array(inputs)
+    return array_rows(inputs, answers, request, said, names)
 
 
 def _names(y: Any) -> list[str]:

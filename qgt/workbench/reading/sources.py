@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import attrs
 import numpy as np
@@ -19,7 +19,7 @@ from qgt.workbench.reading.memory import as_table, read_memory
 from qgt.workbench.reading.scripts import script_notes
 from qgt.workbench.reading.tables import table_rows
 
-RULES = 2
+RULES: Final = 2
 """The version of the rules by which a new run reads files. A run stores it as `data.rules`."""
 
 _PARTS = {"train": "train|training", "valid": "val|valid|validation|dev", "test": "test|testing"}

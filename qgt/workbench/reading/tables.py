@@ -47,15 +47,19 @@ def assemble(
     has_answers = bool(roles.targets) and not request.predicting
     answers = read_answers(roles.targets, request) if has_answers else Answers(everything)
     categories = _categories(roles, request.layout)
+    names: tuple[str, ...] = ()
+    notes: list[str] = []
     if roles.text:
-        values, names, notes = _texts(roles.inputs[0]), (), []
+        values = _texts(roles.inputs[0])
         whole = answers.present & (values != "")
     else:
         values, names, notes = _features(roles.inputs, categories, request.layout)
         whole = answers.present & np.isfinite(values).all(1)
     used = [*roles.inputs, *(roles.targets if has_answers else ())]
     said = f"Read {name} as {table.form}: {whole.sum():,} rows; "
-    said += f"{'text' if roles.text else 'features'} from {titles(roles.inputs)}"
+    shape = "x".join(map(str, request.config.shape or ()))
+    what = "text" if roles.text else f"images of {shape} pixels" if shape else "features"
+    said += f"{what} from {titles(roles.inputs)}"
     if has_answers:
         said += (
             f"; {'labels' if answers.numbers is None else 'targets'} from {titles(roles.targets)}"
@@ -244,7 +248,7 @@ def _series(table: Table, columns: Sequence[Column], name: str, request: Request
     said += f"; not used: {titles(unused)}." if unused else "."
     places = [tuple(column.place for column in group) for group in (inputs, targets)]
     stored = tuple(column.name for column in (*inputs, *targets) if table.header)
-    layout = layout or Layout("features", len(columns), *places, stored)
+    layout = layout or Layout("features", len(columns), places[0], places[1], stored)
     names = layout.names or [f"column {place}" for place in (*layout.inputs, *layout.targets)]
     return Rows(
         "features",

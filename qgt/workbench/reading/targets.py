@@ -80,7 +80,8 @@ def read_answers(targets: Sequence[Column], request: Request) -> Answers:
     """Return the labels or numbers of the target columns."""
     wanted = "numbers" if request.target == "none" else request.target  # to condition texts on
     targets = [part for target in targets for part in _unpacked(target, wanted)]
-    first, notes = targets[0], ()
+    first = targets[0]
+    notes: tuple[str, ...] = ()
     if len(targets) > 1 and (wanted == "labels" or not all(t.is_numeric for t in targets)):
         raise DataError(
             f"A row takes one label, and {titles(targets)} give several. Set data.label to one."
@@ -110,7 +111,9 @@ def read_answers(targets: Sequence[Column], request: Request) -> Answers:
         )
     numbers = np.stack([target.numbers() for target in targets], 1).astype(np.float64)
     names = tuple(target.name or f"column {target.place}" for target in targets)
-    return Answers(np.isfinite(numbers).all(1), numbers=numbers, names=names, notes=notes)
+    return Answers(
+        np.asarray(np.isfinite(numbers).all(1)), numbers=numbers, names=names, notes=notes
+    )
 
 
 def _labelled(column: Column) -> NDArray[np.bool_]:
