@@ -71,7 +71,8 @@ def _numbers_members(column: Column) -> bool:
         return False
     if not column.is_numeric or len(column.counts) < _FEWEST_ROWS:
         return False
-    return not (column.numbers(strict=False)[column.present] % 1 > 0).any()
+    values = column.numbers(strict=False)
+    return not (values[np.isfinite(values)] % 1).any()
 
 
 def _is_anonymous(column: Column) -> bool:
