@@ -127,7 +127,12 @@ def _plan_attention(
         )
         return new, lambda: _replace(model, module, new)
     config = getattr(module, "config", None)
-    if isinstance(module, Attention) or getattr(config, "_attn_implementation", "") == CONVERTED:
+    if isinstance(module, Attention):
+        raise ConfigError(
+            f"The attention of {stage} is qgt's already. Build the model with the components that "
+            "you want, and copy its weights over with load_state_dict."
+        )
+    if getattr(config, "_attn_implementation", "") == CONVERTED:
         raise ConfigError(f"The attention of {stage} is qgt's already. Convert a fresh model.")
     if config is None or not uses_interface(type(module)):
         raise ConfigError(

@@ -13,6 +13,7 @@ from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.execution.transforms import opaque
 from qgt.model import Attention, Site
+from qgt.model.multihead import NotFused
 from qgt.options import Choice
 
 Edit = Callable[[], None]
@@ -34,6 +35,8 @@ class FeedForward(Part):
 
     @opaque()
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_nested:  # Torch's encoder packs a padded batch like this before its first layer.
+            return torch.nested.as_nested_tensor([self.forward(row) for row in x.unbind()])
         if x.shape[-1] != self.ffn.site.width:
             raise ConfigError(
                 f"Stage {self.ffn.site.runner.stage} takes tokens of width {self.ffn.site.width}, "
@@ -106,6 +109,8 @@ def plan_ffn(layer: Layer, choice: Choice, runner: Runner) -> tuple[Part, Edit]:
             setattr(host.get_submodule(owner), name, new)
         if isinstance(host, nn.TransformerEncoderLayer):
             host.activation_relu_or_gelu = 0  # Else it takes its fused path.
+            for linear in (host.linear1, host.linear2):  # An encoder around it reads these.
+                vars(linear).update(weight=NotFused(), bias=NotFused())
 
     return part, edit
 

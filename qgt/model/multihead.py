@@ -26,8 +26,8 @@ class NotFused:
     @classmethod
     def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
         raise ConfigError(
-            "qgt.Attention has no in_proj_weight, in_proj_bias or out_proj to compute with. Call "
-            "the layer, or use its query, key, value and output projections."
+            "A layer of qgt has no in_proj_weight or other weight of torch's layout to compute "
+            "with. Call the layer, or use its parts, such as the query and key of an Attention."
         )
 
 

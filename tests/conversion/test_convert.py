@@ -81,6 +81,18 @@ def test_torchs_fused_path_skips_no_step(place):
         assert stages(model, x, **options) == [f"layer1.{place}", f"layer2.{place}"]
 
 
+@pytest.mark.parametrize("place", ["ffn", "adapter"])
+@pytest.mark.parametrize("index", [0, 1])
+@torch.no_grad()
+def test_a_layer_that_is_converted_alone_works_in_its_encoder(place, index):
+    model, x = encoder(), torch.randn(2, 3, 8)
+    shaken(qgt.convert(model.layers[index], **{place: "ansatz"}))
+    with qgt.Bill() as bill:
+        y = model(x, src_key_padding_mask=torch.arange(3) >= torch.tensor([[3], [2]]))
+    assert_close(y[1, :2], model(x[1, :2]))
+    assert bill.circuits >= 5
+
+
 def test_layers_by_name_and_copies_of_a_decoder():
     model = qgt.convert(nn.Transformer(8, 2, 1, 1, 8).eval(), ffn="ansatz", layers="decoder")
     x = torch.randn(3, 8)
