@@ -1,7 +1,6 @@
 """Layers under `torch.compile`, `torch.func`, autocast and activation checkpointing."""
 
 import copy
-import shutil
 
 import pytest
 import torch
@@ -41,19 +40,9 @@ def assert_same_step(got, wanted):
 def test_compiled_tiny_gives_eagers_values_gradients_and_bill(sampling):
     model = qgt.Transformer(9, padding_id=0, **TINY, **sampling)
     twin = copy.deepcopy(model)
-    compiled = torch.compile(twin, backend="aot_eager")
+    compiled = torch.compile(twin)
     for ids in (torch.tensor([[3, 1, 4]]), torch.tensor([[0, 2], [7, 1]])):
         assert_same_step(step(twin, compiled, ids), step(model, model, ids))
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="Torch's default compiler needs g++.")
-def test_the_default_compiler_gives_the_same_step_around_a_circuit():
-    layer, x = qgt.Attention(4, scorer="hadamard"), torch.randn(3, 4)
-
-    def around(x):
-        return layer(x).cos()
-
-    assert_same_step(step(layer, torch.compile(around), x), step(layer, around, x))
 
 
 def test_the_code_around_circuits_is_compiled():
