@@ -31,8 +31,8 @@ WEIGHT = torch.tensor([0.7], dtype=torch.float64)
 
 @pytest.mark.parametrize("name", SDKS)
 def test_a_run_from_native_has_the_same_test_loss(name, trained, qgt_command):
-    want, _ = qgt_command("evaluate", trained, "--limit", 2)
-    got, _ = qgt_command("evaluate", trained, "--limit", 2, "--backend", name)
+    command = ["evaluate", trained, "--limit", 1 if name == "braket" else 2]  # Braket is slow.
+    (want, _), (got, _) = qgt_command(*command), qgt_command(*command, "--backend", name)
     assert got["test"]["loss"] == pytest.approx(want["test"]["loss"], abs=1e-5)
     assert got["bill"]["backends"] == [name]
     assert got["bill"]["circuits"] == want["bill"]["circuits"] > 0
@@ -46,9 +46,12 @@ def test_a_run_from_native_has_the_same_test_loss(name, trained, qgt_command):
         ("pennylane", "adjoint"),
     ],
 )
-def test_one_training_step_has_the_same_gradients(name, method, trained):
-    def step(**backend):
-        model = qgt.load(trained, backend=backend).double().train()
+def test_one_training_step_has_the_same_gradients(name, method):
+    def step(name, gradient=None):
+        torch.manual_seed(0)
+        slots = {"scorer": "hadamard", "ffn": {"name": "pqc", "qubits": 2, "layers": 1}}
+        runner = qgt.execution.Runner(name, gradient=gradient)
+        model = qgt.Transformer(4, d_model=4, heads=1, backend=runner, **slots).double()
         with qgt.Bill() as bill:
             logits = model(torch.tensor([[1, 2]]))
             torch.nn.functional.cross_entropy(logits[0], torch.tensor([2, 3])).backward()

@@ -132,7 +132,8 @@ def test_draw(cli, sample):
     assert Path("ffn.PNG").read_bytes().startswith(b"\x89PNG")
     assert ".svg" in cli.error("draw", "--out", "config.toml")
     assert "from 1 to 1" in cli.error("draw", "--circuit", 2)
-    assert "--lowered" in cli.error("draw", "qla", "--stage", "ffn", "--lowered", "--out", "a.png")
+    deep = ["--stage", "ffn", "--set", "model.ffn.layers=200"]
+    assert "--lowered" in cli.error("draw", *deep, "--lowered", "--out", "a.png")
 
 
 def test_a_drawing_as_json(cli):
