@@ -178,7 +178,7 @@ def train_on(
                 task, model, splits, config.train, monitor, checkpointer=saver, plan=plan
             )
             scored = seeded_score(task, model, splits.test, monitor)
-        result = summarize(task, model, scored, splits.test, splits, bill) | {
+        result: dict[str, Any] = summarize(task, model, scored, splits.test, splits, bill) | {
             "parameters": parameter_counts(model),
             "steps": history.steps,
             "best_step": history.best_step,

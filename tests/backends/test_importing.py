@@ -121,7 +121,11 @@ def test_initialize_prepares_fresh_qubits_only():
     circuit.initialize([0.6, 0, 0.48j, -0.64], [2, 0])
     got = qgt.run(from_qiskit(circuit), qgt.Statevector())
     np.testing.assert_allclose(got, Statevector(circuit).reverse_qargs().data, atol=1e-6)
+    written = qgt.run(from_qasm(qasm2.dumps(circuit)), qgt.Statevector())
+    assert abs(np.vdot(written, got)) == pytest.approx(1, abs=1e-6)
     circuit.initialize([0.6, 0.8], 1)
+    with pytest.raises(CircuitError, match="initialize of qubit 1 after other gates"):
+        from_qasm(qasm2.dumps(circuit))
     with pytest.raises(CircuitError, match="initialize of qubit 1 after other gates"):
         from_qiskit(circuit)
 

@@ -49,7 +49,7 @@ def test_a_run_from_native_has_the_same_test_loss(name, trained, qgt_command):
 def test_one_training_step_has_the_same_gradients(name, method):
     def step(name, gradient=None):
         torch.manual_seed(0)
-        slots = {"scorer": "hadamard", "ffn": {"name": "pqc", "qubits": 2, "layers": 1}}
+        slots = {"scorer": "hadamard", "ffn": {"name": "ansatz", "qubits": 2, "layers": 1}}
         runner = qgt.execution.Runner(name, gradient=gradient)
         model = qgt.Transformer(4, d_model=4, heads=1, backend=runner, **slots).double()
         with qgt.Bill() as bill:

@@ -132,7 +132,7 @@ def test_draw(cli, sample):
     assert Path("ffn.PNG").read_bytes().startswith(b"\x89PNG")
     assert ".svg" in cli.error("draw", "--out", "config.toml")
     assert "from 1 to 1" in cli.error("draw", "--circuit", 2)
-    deep = ["--stage", "ffn", "--set", "model.ffn.layers=200"]
+    deep = ["--stage", "ffn", "--set", "model.ffn.layers=130"]
     assert "--lowered" in cli.error("draw", *deep, "--lowered", "--out", "a.png")
 
 

@@ -20,6 +20,10 @@ _DEFINITION = re.compile(r"\bgate\s+(\w++)(?:(?!\bgate\b)[^{;])*+\{([^{}]*)\}")
 _INDEX = re.compile(r"(?:\$|(?<=\w)\s*+\[\s*+)0*(\d+)")
 _QUBITS = re.compile(r"\b(?:qreg\s+\w+|qubit)\s*\[\s*(\d{1,18})\s*\]")
 _BITS = re.compile(r"\b(?:creg\s+\w+|bit)\s*\[\s*(\d{1,18})\s*\]")
+_PREPARATION = re.compile(
+    r"\b((?:initialize|state_preparation)\w*+)\((?:[^;{()]|\([^;{()]*+\))*+\)"
+)
+_RESET = qasm2.CustomInstruction("reset_as_gate", 0, 1, lambda: Gate("reset", 1, []), builtin=True)
 
 
 def from_qasm(source: str | Path, *, inputs: Sequence[str] = ()) -> Circuit:
@@ -148,7 +152,18 @@ def _read_version_2(code: str) -> QuantumCircuit:
     if "gphase" not in own and (register := re.search(r"\bqreg\s+(\w+)", code)):
         code = re.sub(r"\bgphase\s*(\([^;]{0,999}\))[^;()]*;", rf"gphase\1 {register[1]}[0];", code)
         known.append(qasm2.CustomInstruction("gphase", 1, 1, _pennylane_phase, builtin=True))
-    return qasm2.loads(code, include_path=(), custom_instructions=known)
+    return qasm2.loads(_readable(code), include_path=(), custom_instructions=[*known, _RESET])
+
+
+def _readable(code: str) -> str:
+    """Mend what Qiskit writes for a prepared state, which its own reader refuses.
+
+    That is a gate with resets in it, whose unused arguments may be complex numbers or letters.
+    """
+    unused = {name for name, body in _DEFINITION.findall(code) if not re.search(r"param\d", body)}
+    unused &= set(re.findall(r"\bgate\s+(\w+)\(param0\b", code))
+    code = _PREPARATION.sub(lambda call: call[1] if call[1] in unused else call[0], code)
+    return re.sub(r"\breset\b", _RESET.name, code)
 
 
 def _pennylane_phase(angle: float) -> Gate:
