@@ -5,7 +5,8 @@ INSTALL = $(VENV)/bin/python -m pip install --disable-pip-version-check -c const
 .PHONY: demo test
 
 demo: $(VENV)/.qgt-installed
-	$(VENV)/bin/qgt train
+	$(VENV)/bin/qgt train examples/bands.toml
+	@echo 'Do its circuits matter? Ask: $(VENV)/bin/qgt audit runs/tiny-bands'
 
 test: $(VENV)/bin/tox
 	$(VENV)/bin/tox run-parallel --parallel 2 --parallel-no-spinner

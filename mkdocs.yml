@@ -55,6 +55,7 @@ nav:
       - tasks.md
       - training.md
       - metrics.md
+      - audit.md
       - studies.md
       - controls.md
       - noise.md

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qgt.model.functional import attention
     from qgt.noise import Noise
     from qgt.registry import Registry, hookimpl, register
+    from qgt.workbench.audit.running import audit
     from qgt.workbench.comparison.running import compare
     from qgt.workbench.experiment import fit
     from qgt.workbench.inspection import resources
@@ -40,6 +41,7 @@ __all__ = [
     "Transformer",
     "Weight",
     "attention",
+    "audit",
     "compare",
     "convert",
     "fit",
@@ -62,6 +64,7 @@ _HOMES = {
     "qgt.model.functional": ("attention",),
     "qgt.noise": ("Noise",),
     "qgt.registry": ("Registry", "hookimpl", "register"),
+    "qgt.workbench.audit.running": ("audit",),
     "qgt.workbench.comparison.running": ("compare",),
     "qgt.workbench.experiment": ("fit",),
     "qgt.workbench.inspection": ("resources",),

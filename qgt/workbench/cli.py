@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from qgt.workbench.commands import terminal
+from qgt.workbench.commands.audit import audit
 from qgt.workbench.commands.compare import compare
 from qgt.workbench.commands.conformance import PASS_ARGUMENTS_ON, conformance
 from qgt.workbench.commands.draw import draw
@@ -37,6 +38,7 @@ _app.command()(generate)
 _app.command()(resources)
 _app.command()(draw)
 _app.command()(export)
+_app.command()(audit)
 _app.command()(compare)
 _app.command()(study)
 _app.command()(report)

@@ -66,9 +66,10 @@ def _plan(pilot: Transformer, task: Task, bill: Bill) -> dict[str, int | None]:
         pilot(inputs[:1])
     if not bill.stages:
         return {}
+    named = [*bill.stages, *bill.controls]  # A dead stage may be named, though it takes no shots.
     if config.total_shots is None:
         table = _numbers(config.stage_shots or {}, "backend.stage_shots", whole=True)
-        keys = _assign(table, bill.stages, "backend.stage_shots")
+        keys = _assign(table, named, "backend.stage_shots")
         return {**{stage: int(table[key]) for stage, key in keys.items()}, "*": config.shots}
 
     circuits = {s: n for s, account in bill.stages.items() if (n := account.shots // _MARKER)}
@@ -81,7 +82,7 @@ def _plan(pilot: Transformer, task: Task, bill: Bill) -> dict[str, int | None]:
     even = total // max(1, sum(circuits.values()))
     rates = dict.fromkeys(circuits, 1.0)
     if isinstance(config.split, dict):
-        rates = _by_weights(config.split, bill.stages, circuits)
+        rates = _by_weights(config.split, named, circuits)
     elif config.split == "variance" and circuits:
         if isinstance(bill, DryRun) and not bill.complete:
             raise LimitError(

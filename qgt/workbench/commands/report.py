@@ -11,7 +11,7 @@ from qgt.workbench.commands import flags, terminal
 
 def report(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder of a run, a comparison or a study.")
+        Path, typer.Argument(metavar="DIR", help="The folder of a run, comparison, study or audit.")
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write. By default, that folder.")
@@ -30,6 +30,8 @@ def report(
     ] = "",
 ) -> None:
     """Write report.html, its tables as CSV, Markdown and LaTeX, and its figures as PDF and SVG."""
+    from qgt.workbench.audit.result import Audit
+    from qgt.workbench.audit.store import OUTCOME, read_outcome
     from qgt.workbench.comparison.verdict import Comparison
     from qgt.workbench.display.page import Footprint, write_report
     from qgt.workbench.folders import CHECKPOINT, MANIFEST
@@ -39,11 +41,14 @@ def report(
 
     given = {"watts": watts, "grams_per_kwh": carbon}
     footprint = Footprint(**{key: value for key, value in given.items() if value is not None})
-    if not any((folder / name).exists() for name in (PLAN, MANIFEST, CHECKPOINT)):
+    if not any((folder / name).exists() for name in (PLAN, MANIFEST, CHECKPOINT, OUTCOME)):
         raise RunError(
-            f"{folder} holds no results. Give a folder that qgt train, compare or study wrote."
+            f"{folder} holds no results. Give the folder of a run, comparison, study or audit."
         )
-    if not (folder / PLAN).exists():
+    if (folder / OUTCOME).exists():
+        audit = Audit(read_outcome(folder))
+        title, blocks = audit.outcome["title"], audit.blocks(footprint)
+    elif not (folder / PLAN).exists():
         title, blocks = run_blocks(folder, footprint, provenance)
     elif (stored := open_study(folder)).kind == "comparison":
         title, blocks = stored.title, Comparison(stored).blocks(footprint)
