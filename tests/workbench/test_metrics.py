@@ -27,7 +27,7 @@ class Successor(torch.nn.Module):
         super().__init__()
         self.logits = torch.nn.Parameter(50 * torch.eye(27).roll(step, 1))
 
-    def forward(self, ids, cache):
+    def forward(self, ids, cache=None):
         return self.logits[ids]
 
 

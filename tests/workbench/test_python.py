@@ -149,7 +149,8 @@ def test_a_component_of_this_script_is_compared_on_data_in_memory(blobs, workers
         workers=workers,
     )
     assert not list(Path().iterdir())
-    assert found.table["model"].tolist() == ["this config", "the other config", "linear floor"]
+    assert list(found.as_dict()["models"]) == ["this config", "the other config", "floor"]
+    assert len(found.table) == 3
     alone = qgt.fit("classical", blobs, settings=settings | {"train.lr": 0.01})
     scores = json.loads(json.dumps(found.as_dict()))["models"]["this config"]["scores"]
     assert scores[0] == alone.result["test"]["accuracy"]
