@@ -84,10 +84,9 @@ def test_a_renamed_copy_gets_the_same_costs_and_rivals(slot, name):
     for choice in choice_of(slot, name), renamed(slot, name):
         config = config_of(slot, choice, width=4)
         others = rivals(config, WORDS)
-        classical = {label: c.model for label, c in others.items() if label != CONTROL}
-        found.append(
-            (count_resources(forward_pass(countable(config), WORDS)), classical, [*others])
-        )
+        for label, rival in others.items():  # A control keeps the model, under its other names.
+            others[label] = rival.controls if rival.controls != config.controls else rival.model
+        found.append((count_resources(forward_pass(countable(config), WORDS)), others))
     assert found[0] == found[1]
     assert found[0][0]["bill"]["circuits"]
     assert TWIN in found[0][1]
