@@ -75,7 +75,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_gate_reference_is_current():
-    generator = runpy.run_path(ROOT / "docs" / "site" / "gate_reference.py")
+    generator = runpy.run_path(ROOT / "docs" / "gate_reference.py")
     assert generator["PAGE"].read_text("utf-8") == generator["reference"]()
 
 

@@ -1,4 +1,4 @@
-"""Write docs/gates.md from the gate table: python docs/site/gate_reference.py"""
+"""Write docs/gates.md from the gate table: python docs/gate_reference.py"""
 
 import inspect
 from pathlib import Path
@@ -9,17 +9,17 @@ import torch
 import qgt
 from qgt.circuit import Circuit, Operation, count, draw, lower, ops
 
-PAGE = Path(__file__).parents[1] / "gates.md"
+PAGE = Path(__file__).with_name("gates.md")
 ANGLE = 0.5
 INTRODUCTION = f"""# Gates
 
-This page lists every constructor in `qgt.ops`. `docs/site/gate_reference.py` writes it from the gate
+This page lists every constructor in `qgt.ops`. `docs/gate_reference.py` writes it from the gate
 table, and a test fails if the two differ.
 
-Qubit 0 is the most significant bit, so a matrix's rows and columns run through |00⟩, |01⟩, |10⟩ and
-|11⟩. Global phase is kept. Each matrix is that of the example above it, in which an angle is {ANGLE}.
-A gate that is not a one-qubit gate or CX is *lowered* to those before it is counted, and the drawing
-shows how. [Circuits](circuits.md) explains controls, multiplexing and parameters.
+Qubit 0 is the most significant bit, so a matrix's rows and columns run through |00⟩, |01⟩, |10⟩
+and |11⟩. Global phase is kept. Each matrix is that of the example above it, in which an angle is
+{ANGLE}. A gate on several qubits is *lowered* to one-qubit gates and CX before it is counted, and
+the drawing shows how. [Circuits](circuits.md) explains controls, multiplexing and parameters.
 """
 _SPECIAL = {"QFT": [[0, 1]], "Prepare": [[1, 2, 2, -4], [0, 1]]}
 
