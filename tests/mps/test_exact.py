@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,8 +11,9 @@ from qgt import Circuit, Expectations, Input, Probabilities, Statevector, Weight
 from qgt.errors import ConfigError, LimitError
 from qgt.execution import Runner
 from qgt.model import pauli_word
+from qgt_backends.mps.final_gates import absorb_final_gates
 from qgt_conformance import oracle
-from qgt_conformance.circuits import random_circuit, random_measurement, random_values
+from qgt_conformance.circuits import random_circuit, random_measurement, random_values, scrambler
 from qgt_plugins.subroutines.angle_loading import angle_loading
 from qgt_plugins.subroutines.ansatz import Ansatz
 
@@ -79,6 +81,19 @@ def test_a_hundred_qubits_equal_their_light_cones_on_native():
     upstream = torch.linspace(-1, 2, 300, dtype=float).view(3, 100)
     gradients = [torch.autograd.grad(result, (x, w), upstream) for result in (got, want)]
     torch.testing.assert_close(*gradients, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_final_cx_and_cz_gates_move_into_any_words(seed):
+    rng, flags = np.random.default_rng(seed), [4] * (seed % 2)
+    gates = [ops.CX, ops.CZ, ops.CX, ops.CZ, lambda a, b: ops.CRY(0.8, a, b)]
+    last = [rng.choice(gates)(*rng.permutation(5)[:2].tolist()) for _ in range(8)]
+    circuit = scrambler(5, seed).then(*last, ops.CZ(0, 2), ops.CX(1, 0))
+    texts = ["".join(rng.choice(list("IIXYZ"), 4)) + "I" for _ in range(30)]
+    words = Expectations(["IIIII", *texts, texts[0]], flags=flags)
+    assert len(absorb_final_gates(circuit, words)[0].operations) < len(circuit.operations)
+    want = torch.tensor(oracle.measure(circuit, words, []))
+    torch.testing.assert_close(qgt.run(circuit, words, backend="mps"), want, rtol=0, atol=1e-12)
 
 
 def test_a_wide_ring_of_two_layers_runs():

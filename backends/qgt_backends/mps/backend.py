@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from qgt import Backend, Probabilities
+from qgt import Backend, Expectations, Probabilities
 from qgt.circuit import BASIS, GATES, Bindings
 from qgt.errors import LimitError
 from qgt.execution import Capabilities, Job, sample
 from qgt.options import within
 from qgt_backends.mps import measuring
+from qgt_backends.mps.final_gates import absorb_final_gates
 from qgt_backends.mps.planner import Batch, Plan, TooEntangledError, plan
 from qgt_backends.mps.state import evolve
 
@@ -55,7 +56,13 @@ class MpsBackend(Backend):
 
     def execute(self, job: Job) -> Tensor:
         with torch.set_grad_enabled(job.gradient is not None):
-            return self._execute(job)
+            if self.bond or not isinstance(job.measurement, Expectations):
+                return self._execute(job)
+            circuit, words, signs = absorb_final_gates(job.circuit, job.measurement)
+            if not measuring.nearly_as_short(words, job.measurement):
+                return self._execute(job)
+            values = self._execute(attrs.evolve(job, circuit=circuit, measurement=words))
+            return values * values.new_tensor(signs)
 
     def _execute(self, job: Job) -> Tensor:
         self._check_result(job)

@@ -48,7 +48,16 @@ def numbers_needed(bonds: Sequence[int], measurement: Measurement | None) -> tup
         return 4 * table, (qubits + 4) * table
     words = _letters(measurement.paulis) if measurement else ()
     crossed = sum(sum(sizes[min(word) : max(word) + 1]) for word in words if word)
-    return 3 * sum(sizes) + len(words), 4 * sum(sizes) + 2 * crossed + len(words)
+    return 4 * sum(sizes) + len(words), 5 * sum(sizes) + 2 * crossed + len(words)
+
+
+def nearly_as_short(words: Expectations, original: Expectations) -> bool:
+    """Tell whether to read `words` and not `original`, if that halves the bonds."""
+    return _span(words) <= 4 * (_span(original) + len(original.paulis[0]))
+
+
+def _span(words: Expectations) -> int:
+    return sum(max(word) - min(word) for word in _letters(words.paulis) if word)
 
 
 def draw(
@@ -56,8 +65,9 @@ def draw(
 ) -> None:
     """Fill `bits`, (rows, shots, qubits), with independent shots, drawn one qubit after another."""
     rows, shots, _ = bits.shape
+    bras = [site.conj() for site in sites]
     # With F F^H the right environment, an outcome's weight is the squared norm of (vector @ F).
-    factors = [_square_root(right) for right in _right_environments(sites)[1][1:]]
+    factors = [_square_root(right) for right in _right_environments(sites, bras)[1][1:]]
     steps = [
         torch.cat(torch.broadcast_tensors(site, site @ factor[:, None]), -1).flatten(2).mT
         for site, factor in zip(sites[: max(qubits) + 1], factors, strict=False)
@@ -94,41 +104,50 @@ def _square_root(environment: Tensor) -> Tensor:
     return root
 
 
-def _right_environments(sites: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+def _right_environments(
+    sites: Sequence[Tensor], bras: Sequence[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
     """Return each site times the environment after it, and the environment at each bond."""
     closed, rights = [], [sites[0].new_ones(1, 1, 1)]
-    for site in reversed(sites):
+    for site, bra in zip(reversed(sites), reversed(bras), strict=True):
         closed.append((site.flatten(1, 2) @ rights[-1]).unflatten(1, site.shape[1:3]))
-        rights.append(closed[-1].flatten(2) @ site.flatten(2).mH)
+        rights.append(closed[-1].flatten(2) @ bra.flatten(2).mT)
     return closed[::-1], rights[::-1]
 
 
 def _expectations(sites: Sequence[Tensor], paulis: tuple[str, ...]) -> Tensor:
     """Share the environments between all words, so that each costs only the sites that it spans."""
-    words = _letters(paulis)
-    closed, rights = _right_environments(sites)
+    words, bras = _letters(paulis), [site.conj_physical() for site in sites]
+    closed, rights = _right_environments(sites, bras)
     opened, left = [], rights[-1]
-    for site in sites[: max(min(word, default=0) for word in words) + 1]:
-        opened.append(_open(left, site))
-        left = _close(site, opened[-1])
+    for at in range(max(min(word, default=0) for word in words) + 1):
+        opened.append(_open(left, sites[at]))
+        left = _close(bras[at], opened[-1])
 
-    def mean(word: dict[int, str]) -> Tensor:
+    # Words that start alike come one after another, and go on from the ket of the one before.
+    means, done, ket = {}, "", opened[0]
+    for text, word in sorted(zip(paulis, words, strict=True), key=_support):
         first, last = min(word, default=0), max(word, default=0)
-        ket = _pauli(word.get(first), opened[first])
-        for at in range(first + 1, last + 1):
-            ket = _pauli(word.get(at), _open(_close(sites[at - 1], ket), sites[at]))
+        if not (done.strip("I") and text.startswith(done)):
+            done, ket = text[: first + 1], _pauli(word.get(first), opened[first])
+        for at in range(len(done), last + 1):
+            ket = _pauli(word.get(at), _open(_close(bras[at - 1], ket), sites[at]))
+        done = text[: last + 1]
         products = torch.view_as_real(ket.resolve_conj()) * torch.view_as_real(closed[last])
-        return products.flatten(1).sum(-1)
+        means[text] = products.sum((1, 2, 3, 4))
+    return torch.stack(torch.broadcast_tensors(*(means[word] for word in paulis)), -1)
 
-    return torch.stack(torch.broadcast_tensors(*map(mean, words)), -1)
+
+def _support(pair: tuple[str, dict[int, str]]) -> list[tuple[int, str]]:
+    return list(pair[1].items())
 
 
 def _open(left: Tensor, site: Tensor) -> Tensor:
     return (left @ site.flatten(2)).unflatten(2, site.shape[2:])
 
 
-def _close(site: Tensor, ket: Tensor) -> Tensor:
-    return site.flatten(1, 2).mH @ ket.flatten(1, 2)
+def _close(bra: Tensor, ket: Tensor) -> Tensor:
+    return bra.flatten(1, 2).mT @ ket.flatten(1, 2)
 
 
 def _pauli(letter: str | None, ket: Tensor) -> Tensor:

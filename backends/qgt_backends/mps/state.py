@@ -87,7 +87,7 @@ def _applied(sites: Tensor, *operators: Tensor) -> Tensor:
     for shared, run in itertools.groupby(operators, lambda operator: operator.shape[1] == 1):
         for operator in [functools.reduce(_product, run)] if shared else run:
             sites = torch.einsum("gbxoiy,gblir->gbxloyr", operator, sites).flatten(5).flatten(2, 3)
-    return sites
+    return sites.contiguous()  # Or else every product with a site would first copy it.
 
 
 def _product(first: Tensor, second: Tensor) -> Tensor:
