@@ -125,7 +125,10 @@ def open_dry_run() -> DryRun | None:
 def _work(call: Call, parameters: int, evaluate: Evaluator) -> float:
     steps, noise = len(call.circuit.operations), evaluate.noise
     qubits = call.circuit.qubits * (2 if noise.on_gates and not noise.trajectories else 1)
-    if evaluate.name == "mps":  # One site's tensor is as large as the state of this many qubits.
+    if evaluate.name == "mps":
+        if evaluate.shots and evaluate.shots < 1 << qubits:  # They are drawn bit by bit.
+            steps += evaluate.shots * qubits
+        # One site's tensor is as large as the state of this many qubits.
         qubits = 1 + 2 * _bond_qubits(call.circuit, evaluate.backend.capabilities.bond)
     if qubits > _MOST_QUBITS or parameters > _MOST_PARAMETERS:
         return math.inf

@@ -33,7 +33,8 @@ def plan_shots(pilot: Transformer, task: Task) -> dict[str, int | None]:
     depends on nothing but its weights and the config. During a dry run, only what is small enough
     is simulated.
     """
-    counter = DryRun() if open_dry_run() else Bill()
+    # A wide circuit on `mps` would draw each of the counting pass's shots.
+    counter = DryRun() if open_dry_run() or task.config.backend.name == "mps" else Bill()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         return contextvars.Context().run(_plan, pilot.eval(), task, counter)
