@@ -30,9 +30,11 @@ IGNORED = -100
 
 @attrs.frozen
 class Score:
-    """A data set's Bayes limit: the cross-entropy in nats, and the share of right answers.
+    """A data set's Bayes limit: the best score that any model can expect on it.
 
     Attributes:
+        loss: The cross-entropy, in nats.
+        accuracy: The share of right answers.
         macro_f1: The mean F1 of the classes; None for a language model.
         probabilities: A classifier's answers, (examples, classes).
     """
@@ -84,6 +86,10 @@ class Splits:
     """A loaded data set. Its vocabulary has `classes` to classify, or `targets` to regress.
 
     Attributes:
+        train: The examples to learn from.
+        valid: The examples by which the best weights and settings are chosen.
+        test: The examples for the final score.
+        vocabulary: The tokens, classes and scalings that were fitted to the training rows.
         bayes: The best score that any model can expect, where it is known.
         notes: What a user should know before training, a sentence each.
     """
@@ -117,11 +123,17 @@ class Dataset(abc.ABC):
 
     @abc.abstractmethod
     def load(self, config: DataConfig, context: int, seed: int) -> Splits:
-        """Return examples of at most `context` tokens. The same arguments give the same splits."""
+        """Return the data set's examples. The same arguments must give the same splits.
+
+        Args:
+            config: The `data` section of the config.
+            context: The most tokens in an example.
+            seed: Decides everything that is random.
+        """
 
 
 def wanted_target(config: DataConfig) -> Target | None:
-    """Return the kind of target that the config's task learns, or None if it names no task.
+    """Return the kind of target that the task in `config` learns, or None if it names no task.
 
     A data set that can serve several tasks asks for this, so that it serves a plugin's task too.
 

@@ -52,6 +52,11 @@ class RunError(QgtError):
 def suggest(word: str, known: Iterable[str], heading: str = "Known") -> str:
     """Return the end of a message about an unknown word: the nearest match and all choices.
 
+    Args:
+        word: The word that is unknown.
+        known: All words that would have been right.
+        heading: What to call them in the message.
+
     >>> suggest("overlp", ["overlap", "dot"], "Installed")
     "Did you mean 'overlap'? Installed: dot, overlap."
     """
@@ -63,7 +68,7 @@ def suggest(word: str, known: Iterable[str], heading: str = "Known") -> str:
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:
-    """Return the first `most` items for a message, and how many more there are.
+    """Return the first `most` of some `items` for a message, and how many more there are.
 
     >>> listing(range(5), 3)
     '0, 1, 2 and 2 more'

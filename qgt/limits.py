@@ -95,7 +95,7 @@ def amount(value: float) -> str:
 
 
 def read_bounded(path: Path) -> bytes:
-    """Return the bytes of a file that is parsed whole, such as a config or a circuit.
+    """Return the bytes of the file at `path`, unless it is too large to be parsed whole.
 
     Raises:
         LimitError: If it is larger than QGT_MAX_FILE_MIB.

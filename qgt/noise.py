@@ -56,6 +56,9 @@ class Noise:
         durations: For `t1` and `t2`, the seconds that (a one-qubit gate, a CX) take. Each gate
             runs as late as it can, and all qubits are read together at the end.
 
+    Raises:
+        ConfigError: If a value is out of its range, or `t1` or `t2` is set without `durations`.
+
     >>> Noise(depolarizing=(0.001, 0.01), damping=0.002).after_gate(2)
     (0.01, 0.002)
     """
@@ -107,10 +110,13 @@ class Noise:
             )
 
     def errors(self, circuit: "Circuit") -> list[Errors]:
-        """Return what follows each operation of a circuit in one-qubit gates, CX and global phase.
+        """Return the errors that follow each operation of a circuit.
 
         Relaxation is included: a qubit's is that from the gate's start to the start of its next
         gate, or to the read-out.
+
+        Args:
+            circuit: A circuit of one-qubit gates, CX and global phases.
 
         >>> from qgt import Circuit, ops
         >>> waits = Circuit(2, [ops.CX(0, 1), ops.X(0)])
@@ -141,7 +147,7 @@ class Noise:
         return bool(self.t1 or self.t2)
 
     def after_gate(self, qubits: int) -> tuple[float, float]:
-        """Return the depolarizing and the damping that follow a gate on 0, 1 or 2 qubits."""
+        """Return the depolarizing and the damping that follow a gate on 0, 1 or 2 `qubits`."""
         return (0.0, *_pair(self.depolarizing))[qubits], (0.0, *_pair(self.damping))[qubits]
 
     @functools.cached_property

@@ -27,9 +27,14 @@ _MISMATCH = (TypeError, ValueError, OverflowError)
 def within(
     low: float, high: float = math.inf, *, exclusive: bool = False
 ) -> Callable[[Any, "attrs.Attribute[Any]", Any], None]:
-    """Return an attrs validator for a finite number from `low` to `high`, or None.
+    """Return an attrs validator that raises a `ConfigError` for a number out of range.
 
-    With `exclusive`, the bounds themselves are refused.
+    None always passes, and a number that is not finite never does.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        exclusive: Whether the bounds themselves are refused.
     """
     words = ("above", "below") if exclusive else ("at least", "at most")
     allowed = f"{words[0]} {low}" + (f" and {words[1]} {high}" if high < math.inf else "")
@@ -44,7 +49,14 @@ def within(
 
 
 def split_choice(choice: Choice, where: str) -> tuple[str, dict[str, Any]]:
-    """Return a choice's name and its options.
+    """Return the name of a chosen plugin, and its options.
+
+    Args:
+        choice: A name, or a table of `name` and options.
+        where: What to call the choice in a message.
+
+    Raises:
+        ConfigError: If the choice is neither.
 
     >>> split_choice({"name": "topk", "k": 2}, "selector")
     ('topk', {'k': 2})
@@ -57,9 +69,17 @@ def split_choice(choice: Choice, where: str) -> tuple[str, dict[str, Any]]:
 
 
 def structure(cls: type[T], data: Mapping[str, Any], where: str) -> T:
-    """Build the attrs class `cls` from a table, whose dotted name in messages is `where`.
+    """Return an instance of an attrs class, built from a table whose keys and types are checked.
 
     Nothing is coerced but a whole number to a float and a list to a tuple.
+
+    Args:
+        cls: The class.
+        data: A value for each of its fields that is to be set.
+        where: The dotted name of the table in messages, such as "model.scorer".
+
+    Raises:
+        ConfigError: If a key is unknown or missing, or a value is wrong.
     """
     if not isinstance(data, Mapping):
         raise ConfigError(f"{where} must be a table of keys, not {data!r}.")

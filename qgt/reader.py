@@ -70,6 +70,7 @@ class Rows:
     """Inputs as they were read, with labels, numeric targets or neither.
 
     Attributes:
+        kind: What the inputs are: "running text", "texts", "token ids", "features" or "images".
         inputs: By `kind`: one string of running text; texts, (rows,); token ids, (ids,) or
             (rows, tokens); floats, (rows, features) or (rows, tokens, features); or the bytes of
             images, (rows, height, width, channels), which are 32x32 RGB without `data.patch`.
@@ -107,7 +108,7 @@ class Rows:
         )
 
     def take(self, places: NDArray[np.int64]) -> "Rows":
-        """Return the rows at some positions, with their labels or targets."""
+        """Return the rows at the positions `places`, with their labels or targets."""
         return attrs.evolve(
             self,
             inputs=self.inputs[places],
@@ -172,11 +173,11 @@ class Reader(abc.ABC):
     suffixes: ClassVar[tuple[str, ...]] = ()
 
     def accepts(self, path: Path) -> bool:
-        """Tell whether a file or folder is of this format. By default its suffix decides."""
+        """Return whether the file or folder `path` is of this format; by default, by its suffix."""
         return not path.is_dir() and path.name.lower().endswith(self.suffixes)
 
     def parts(self, path: Path) -> Sequence[str]:
-        """Return which of "valid" and "test" the file holds beside its training rows."""
+        """Return which of "valid" and "test" the file `path` holds beside its training rows."""
         return ()
 
     @abc.abstractmethod

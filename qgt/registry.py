@@ -49,7 +49,14 @@ class _Hooks:
 
 @attrs.frozen
 class Entry:
-    """One registered thing. `target` is the object, or "module:name" to import on first use."""
+    """One thing that a plugin has registered.
+
+    Attributes:
+        slot: Its kind, such as "scorer" or "backend".
+        name: The name by which a config chooses it.
+        target: The object, or a text "module:name" to import on first use.
+        package: The package that added it, or "script".
+    """
 
     slot: str
     name: str
@@ -57,7 +64,11 @@ class Entry:
     package: str
 
     def load(self) -> Any:
-        """Return the registered object."""
+        """Return the registered object, importing it if need be.
+
+        Raises:
+            PluginError: If it cannot be imported.
+        """
         if not isinstance(self.target, str):
             return self.target
         try:
@@ -87,9 +98,17 @@ class Registry:
         return iter(sorted(self._entries.values(), key=lambda e: (SLOTS.index(e.slot), e.name)))
 
     def add(self, slot: str, name: str, target: Any) -> None:
-        """Register `target`, or the object that a "module:name" string points at, as `name`.
+        """Make something available by name.
 
         A script may register its own name again, as a notebook cell that is run twice does.
+
+        Args:
+            slot: Its kind, such as "scorer" or "backend".
+            name: The name by which a config chooses it.
+            target: The object, or a text "module:name" to import on first use.
+
+        Raises:
+            PluginError: If the slot is unknown, or the name is empty or taken.
         """
         if slot not in SLOTS:
             raise PluginError(f"Unknown slot {slot!r}. {suggest(slot, SLOTS)}")
@@ -104,18 +123,26 @@ class Registry:
         self._entries[slot, name] = Entry(slot, name, target, self._package)
 
     def names(self, slot: str) -> list[str]:
-        """Return the names that are registered in a slot."""
+        """Return the names that are registered in a `slot`, in alphabetical order."""
         return [entry.name for entry in self if entry.slot == slot]
 
     def get(self, slot: str, name: str) -> Any:
-        """Return what is registered as `name`, importing it if need be."""
+        """Return what is registered in `slot` as `name`, importing it if need be.
+
+        Raises:
+            ConfigError: If nothing has that name.
+            PluginError: If it cannot be imported.
+        """
         if (slot, name) not in self._entries:
             hint = suggest(str(name), self.names(slot), "Installed")
             raise ConfigError(" ".join([f"Unknown {slot} {name!r}. {hint}", *self.problems]))
         return self._entries[slot, name].load()
 
     def discover(self, entry_points: Iterable[metadata.EntryPoint]) -> None:
-        """Run each plugin's `qgt_register` hook. One that fails adds nothing but a problem."""
+        """Run the `qgt_register` hook of each plugin among some `entry_points`.
+
+        A plugin that fails adds nothing but a message to `problems`.
+        """
         for point in sorted(entry_points, key=lambda p: (_owner(p) != "qgt", _owner(p), p.name)):
             before, self._package = dict(self._entries), _owner(point)
             try:
@@ -154,5 +181,14 @@ def installed() -> Registry:
 
 
 def register(slot: str, name: str, target: Any) -> None:
-    """Make `target` available by name in this process, without packaging it."""
+    """Make something available by name in this process, without packaging it.
+
+    Args:
+        slot: Its kind, such as "scorer" or "backend".
+        name: The name by which a config chooses it.
+        target: The object, or a text "module:name" to import on first use.
+
+    Raises:
+        PluginError: If the slot is unknown, or an installed package has taken the name.
+    """
     installed().add(slot, name, target)

@@ -114,7 +114,11 @@ class QGTClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     _task = "classify"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train on inputs, (rows, features) or texts, and their labels, (rows,).
+        """Train the model, and return this estimator.
+
+        Args:
+            X: Numbers, (rows, features), or a list of texts.
+            y: The label of each row, (rows,).
 
         Raises:
             ValueError: If the data is not finite, or has fewer than two classes.
@@ -127,11 +131,11 @@ class QGTClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._train(attrs.evolve(rows, labels=[*map(str, places)]))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return each row's probabilities, (rows, classes)."""
+        """Return the probabilities, (rows, classes), for inputs `X` like those of `fit`."""
         return np.asarray(self._answers(X).probabilities)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's likeliest label, (rows,)."""
+        """Return the likeliest labels, (rows,), for inputs `X` like those of `fit`."""
         places = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[places])
 
@@ -139,13 +143,20 @@ class QGTClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class QGTRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A hybrid Transformer that predicts one number or several from rows of numbers, or texts.
 
-    Its arguments and attributes are those of `QGTClassifier`, without `classes_`.
+    It has the attributes of `QGTClassifier`, without `classes_`.
+
+    Args:
+        preset, settings, random_state: As for `QGTClassifier`.
     """
 
     _task = "regress"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train on inputs, (rows, features) or texts, and targets, (rows,) or (rows, targets).
+        """Train the model, and return this estimator.
+
+        Args:
+            X: Numbers, (rows, features), or a list of texts.
+            y: The targets, (rows,) or (rows, targets).
 
         Raises:
             ValueError: If the data is not finite.
@@ -155,7 +166,7 @@ class QGTRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._train(attrs.evolve(rows, targets=y.reshape(len(y), -1).astype(np.float64)))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Return numbers in the targets' units, with as many axes as `y` had."""
+        """Return the predictions for inputs `X`, in the units and with the axes of the targets."""
         return self._answers(X).values.reshape(-1, *self._target_shape)
 
     def __sklearn_tags__(self) -> Any:

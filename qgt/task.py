@@ -60,7 +60,7 @@ class Scored:
 
     @classmethod
     def join(cls, parts: Sequence["Scored"]) -> "Scored":
-        """Return the examples of several batches as one."""
+        """Return the examples of several batches, the `parts`, as one."""
         names = attrs.fields_dict(cls)
         return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})
 
@@ -73,7 +73,7 @@ class Scored:
         return self.mean(self.losses)
 
     def mean(self, values: Tensor) -> float:
-        """Return the mean of one value for each example, weighted by `weights`."""
+        """Return the mean of `values`, which has one for each example, weighted by `weights`."""
         weights = self.weights.double()
         return float(values.double() @ weights / weights.sum())
 
@@ -127,13 +127,21 @@ class Task(abc.ABC):
 
     @classmethod
     def variant(cls, config: Config) -> "type[Task]":
-        """Return the class that serves a config, if a key of `data` calls for another one."""
+        """Return the class that serves a `config`. By default it is this one.
+
+        Override it if a key of `data` calls for another class.
+        """
         return cls
 
     @classmethod
     @abc.abstractmethod
     def settle(cls, config: Config, rows: Rows) -> Config:
-        """Return the config with `model.context` and the data's defaults fitted to some rows."""
+        """Return the config with `model.context` and the defaults of `data` filled in.
+
+        Args:
+            config: The user's config.
+            rows: The training data, to which the defaults are fitted.
+        """
 
     @classmethod
     @abc.abstractmethod
@@ -150,11 +158,16 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, rows: Rows) -> tuple[Tensor, list[str]]:
-        """Return the model's inputs for some rows, and notes on what was cut off or is unknown."""
+        """Return the model's inputs for `rows`, and notes on what was cut off or is unknown."""
 
     @abc.abstractmethod
     def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
-        """Return the inputs and the targets of some rows, and notes on them."""
+        """Return the inputs and the targets of some rows, and notes on them.
+
+        Args:
+            rows: The rows of one split.
+            training: Whether it is the training split.
+        """
 
     @abc.abstractmethod
     def build(self, **settings: Any) -> Transformer:
@@ -162,11 +175,21 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def score(self, outputs: Tensor, targets: Tensor) -> Scored:
-        """Return each example's loss and answer, given the model's outputs for a batch."""
+        """Return the loss and the answer of each example in a batch.
+
+        Args:
+            outputs: What the model returned.
+            targets: The true answers, as `examples` gave them.
+        """
 
     @abc.abstractmethod
     def predict(self, model: Predictor, rows: Rows) -> Answers:
-        """Return the model's answers to rows that have no targets."""
+        """Return the answers to new inputs, in the user's terms.
+
+        Args:
+            model: A function from encoded inputs to outputs.
+            rows: The inputs, without targets.
+        """
 
     @property
     def metric(self) -> Metric:
@@ -184,7 +207,11 @@ class Task(abc.ABC):
         return f"the task {self.config.data.task}"
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Return the number that training lowers. By default it is the batch's mean loss."""
+        """Return the number that training lowers. By default it is the batch's mean loss.
+
+        Args:
+            outputs, targets: As for `score`.
+        """
         scored = self.score(outputs, targets)
         weights = scored.weights.to(scored.losses)
         return scored.losses @ weights / weights.sum()
@@ -193,32 +220,48 @@ class Task(abc.ABC):
         """Return how far shots moved a batch's outputs. By default it is the squared distance.
 
         `backend.split = "variance"` gives the most shots to the stages that add most to it.
+
+        Args:
+            exact: The model's outputs without shots.
+            sampled: Its outputs with shots.
         """
         return float((exact - sampled).square().sum())
 
     def validation_loss(self, scored: Scored) -> float:
-        """Return the number by which the best weights are chosen. By default it is the loss."""
+        """Return the number by which the best weights are chosen. Lower is better.
+
+        Args:
+            scored: The validation examples. By default their mean loss is returned.
+        """
         return scored.loss
 
     def metrics(self, scored: Scored) -> dict[str, float]:
-        """Return the figures of a split by name, "loss" first."""
+        """Return the figures of a `scored` split by name, with "loss" first."""
         figure = scored.mean(scored.scores) ** (0.5 if self.metric.root else 1)
         return {"loss": scored.loss, self.metric.name: figure}
 
     def details(self, scored: Scored) -> dict[str, Any]:
-        """Return further JSON data for the result of a test, such as a confusion matrix."""
+        """Return further JSON data on a `scored` test split, such as a confusion matrix."""
         return {}
 
     def tables(self, result: Mapping[str, Any]) -> list[list[list[str]]]:
-        """Return tables of a result's `details` to show below its scores, each header first."""
+        """Return tables to show below a test's scores. Each is a list of rows, header first.
+
+        Args:
+            result: The JSON data of the test, with what `details` returned.
+        """
         return []
 
     def plots(self, result: Mapping[str, Any]) -> "dict[str, Figure]":
-        """Draw a result, `details` included. Each key names a file; a label is a caption."""
+        """Return the figures of a test by the names of their files. Their labels are captions.
+
+        Args:
+            result: The JSON data of the test, with what `details` returned.
+        """
         return {}
 
     def count(self, train: Examples) -> tuple[int, ...]:
-        """Return the `Vocabulary.counts` of the training examples, if `floor` needs any."""
+        """Return the `Vocabulary.counts` of the examples `train`, if `floor` needs any."""
         return ()
 
     def floor(self) -> Predictor | None:
@@ -226,7 +269,11 @@ class Task(abc.ABC):
         return None
 
     def baselines(self, splits: Splits) -> dict[str, Predictor]:
-        """Fit simple classical models, by name. None of them may look at `splits.test`."""
+        """Return simple classical models by name, each a function from inputs to outputs.
+
+        Args:
+            splits: The data to fit them to. None of them may look at `splits.test`.
+        """
         return {}
 
     def generate(

@@ -45,7 +45,13 @@ def tokenize(text: str, tokenizer: Tokenizer, *, lowercase: bool = False) -> Seq
 
 @attrs.frozen
 class Scaling:
-    """The mean and spread of each feature or target in the training rows, and any column names."""
+    """How features or targets are standardised: a value becomes (value - mean) / spread.
+
+    Attributes:
+        mean: The mean of each column in the training rows.
+        spread: The spread of each column there, which is above 0.
+        names: The names of the columns, if they have any.
+    """
 
     mean: tuple[float, ...]
     spread: tuple[float, ...]
@@ -64,7 +70,9 @@ class Vocabulary:
     Attributes:
         tokens: In the order of their ids. "<unk>", if there, stands for all others, and "<pad>"
             fills short sequences.
+        tokenizer: How text is cut into tokens: "char", "word", "bpe" or "smiles".
         classes: The names of the classes; none for a language model.
+        lowercase: Whether text is put in lower case first.
         merges: For `bpe`, the two pieces of each merge, in order.
         codes: For images, the pixels of the patch that each token stands for.
         scaling: For feature vectors, which take the place of tokens.
@@ -110,7 +118,15 @@ class Vocabulary:
         lowercase: bool = False,
         padded: bool = False,
     ) -> "Vocabulary":
-        """Return at most `size` tokens for what `tokenize` gave: "<unk>" and "<pad>" come last."""
+        """Return a vocabulary of the commonest tokens of some text. "<unk>" and "<pad>" come last.
+
+        Args:
+            tokens: The training text, as `tokenize` cut it.
+            tokenizer: The tokenizer that cut it. For "bpe", the merges are learnt too.
+            size: The most tokens in the vocabulary.
+            lowercase: Whether the text was put in lower case, so that later text will be too.
+            padded: Whether to add "<pad>".
+        """
         counts = Counter(tokens)
         del counts[UNKNOWN], counts[PAD]
         last = [UNKNOWN, PAD] if padded else [UNKNOWN]
@@ -141,7 +157,13 @@ class Vocabulary:
         return self.ids.get(PAD)
 
     def lookup(self, tokens: Sequence[str]) -> Tensor:
-        """Return the ids, shape (ids,), of what `tokenize` gave. With `bpe` a word has several."""
+        """Return the ids, (ids,), of the `tokens` that `tokenize` gave.
+
+        With the tokenizer "bpe", a word may have several ids.
+
+        Raises:
+            DataError: If a token is unknown, and the vocabulary has no "<unk>".
+        """
         if self.tokenizer == "bpe":
             tokens = [piece for word in tokens for piece in self._pieces(word)]
         ids, unknown = self.ids, self.unknown_id
@@ -154,11 +176,15 @@ class Vocabulary:
         return torch.from_numpy(np.fromiter(found, np.int64, len(tokens)))
 
     def encode(self, text: str) -> Tensor:
-        """Return the ids of a text's tokens, shape (tokens,)."""
+        """Return the ids of the tokens of a `text`, (tokens,).
+
+        Raises:
+            DataError: If a token is unknown, and the vocabulary has no "<unk>".
+        """
         return self.lookup(tokenize(text, self.tokenizer, lowercase=self.lowercase))
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Return the text of some ids. Words are joined by spaces."""
+        """Return the text that some `ids` stand for. Words are joined by spaces."""
         tokens = [self.tokens[index] for index in ids]
         if self.tokenizer in ("char", "smiles"):
             return "".join(tokens)

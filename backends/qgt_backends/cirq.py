@@ -68,8 +68,8 @@ class CirqBackend(SdkBackend[cirq.Circuit]):
     """Cirq's state-vector simulator in double precision, or any `cirq.Sampler` as `device`.
 
     Attributes:
-        transformer: Turns a measured circuit on `LineQubit`s into one in the device's own gates
-            and qubits. A sampler does not say what those are.
+        transformer: Turns a measured circuit on line qubits into one in the device's own gates and
+            qubits. A sampler does not say what those are.
     """
 
     transformer: object = None

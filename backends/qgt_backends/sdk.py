@@ -35,7 +35,12 @@ class MissingSdkError(PluginError, ImportError):
 
 @contextlib.contextmanager
 def needing(packages: str, user: str) -> Iterator[None]:
-    """Turn a failed import into the command that installs `packages`."""
+    """Return a context in which a failed import becomes advice on what to install.
+
+    Args:
+        packages: What to put after `pip install`.
+        user: What needs them, as the subject of the message, such as "Backend 'cirq'".
+    """
     try:
         yield
     except ImportError as error:
@@ -95,7 +100,9 @@ class SdkBackend(Backend, Generic[Program]):
     ) -> Program:
         """Return the SDK's own circuit for one row of values, with its global phase, unmeasured.
 
-        Qubit i stays qubit i. `inputs` and `weights` are as for `qgt.run`, without batch axes.
+        Args:
+            circuit: The circuit to translate. Qubit i stays qubit i.
+            inputs, weights: As for `qgt.run`, without batch axes.
         """
         lowered = lower(circuit, self.capabilities.operations)
         bindings = lowered.bind(_one_row(circuit, inputs, weights))
@@ -113,7 +120,11 @@ class SdkBackend(Backend, Generic[Program]):
         return self.provider_of_rows(attrs.evolve(job, circuit=circuit), angles.nan_to_num(0, 0, 0))
 
     def provider_of_rows(self, job: Job, angles: Tensor) -> Provider:
-        """Return the way to send these rows to a remote device. By default it calls `run_rows`."""
+        """Return the `Provider` that sends rows to a remote device. By default it calls `run_rows`.
+
+        Args:
+            job, angles: As for `run_rows`, with all rows of the batch.
+        """
 
         def run(rows: Sequence[int]) -> Array:
             piece = attrs.evolve(job, seed=((job.seed or 0) + rows[0]) % 2**31)
@@ -171,7 +182,12 @@ class SdkBackend(Backend, Generic[Program]):
 
     @abc.abstractmethod
     def build_program(self, circuit: Circuit, values: Iterable[Any]) -> Program:
-        """Return the SDK's circuit, with one of `values` for each of `circuit.symbols`."""
+        """Return a circuit in the SDK's own form.
+
+        Args:
+            circuit: A circuit in the backend's operations.
+            values: A number or an SDK parameter for each of `circuit.symbols`.
+        """
 
     @abc.abstractmethod
     def run_rows(self, job: Job, angles: Tensor) -> Array | Tensor:
@@ -185,7 +201,16 @@ class SdkBackend(Backend, Generic[Program]):
     def run_noisy_rows(
         self, circuit: Circuit, qubits: tuple[int, ...], noise: Noise, angles: Array
     ) -> Array:
-        """Return the exact chances of `qubits` under gate noise, if `capabilities` declare it."""
+        """Return the exact chances under gate noise, (rows, outcomes).
+
+        Define it if `capabilities` declare `noise`.
+
+        Args:
+            circuit: A circuit in one-qubit gates and CX.
+            qubits: The qubits to read, most significant first.
+            noise: The noise. `noise.errors(circuit)` says what follows each gate.
+            angles: A value for each of `circuit.symbols`, (rows, symbols).
+        """
         raise PluginError(
             f"{type(self).__name__} declares noise. Define run_noisy_rows, or set noise=False."
         )
@@ -229,14 +254,18 @@ def check_transformer(transformer: object, device: object) -> None:
 
 
 def gates(circuit: Circuit, values: Iterable[Any]) -> Iterator[tuple[Operation, list[Any]]]:
-    """Yield each operation with its angles, taking the next of `values` for each symbol."""
+    """Yield each operation of `circuit` with its angles. Each symbol takes the next of `values`."""
     supply = iter(values)
     for op in circuit.operations:
         yield op, [next(supply) if isinstance(p, Symbol) else p for p in op.parameters]
 
 
 def pauli_error(depolarizing: float, qubits: int) -> float:
-    """Return the chance of a Pauli word other than the identity, which most SDKs ask for.
+    """Return the chance of a Pauli error, which is how most SDKs state depolarizing noise.
+
+    Args:
+        depolarizing: The chance that the qubits are replaced by the maximally mixed state.
+        qubits: The number of qubits that the gate acts on.
 
     >>> pauli_error(1.0, 1)
     0.75
@@ -245,7 +274,10 @@ def pauli_error(depolarizing: float, qubits: int) -> float:
 
 
 def shares(bits: Array) -> Array:
-    """Return each outcome's share of the shots (shots, qubits), the first qubit on top.
+    """Return each outcome's share of some shots, (outcomes,).
+
+    Args:
+        bits: What was read, (shots, qubits). The first qubit is the most significant.
 
     >>> shares(np.array([[1, 0], [1, 0], [1, 0], [0, 0]])).tolist()
     [0.25, 0.0, 0.75, 0.0]
@@ -256,7 +288,12 @@ def shares(bits: Array) -> Array:
 
 
 def marginal(chances: Array, among: Sequence[int], qubits: Sequence[int]) -> Array:
-    """Return the distribution of `qubits`, given one over the qubits `among`.
+    """Return the distribution of some qubits, given that of more.
+
+    Args:
+        chances: The chance of each outcome of `among`.
+        among: The qubits that `chances` covers, most significant first.
+        qubits: Those of them to keep, in the wanted order.
 
     >>> marginal(np.array([0.0, 1.0, 0.0, 0.0]), [4, 7], [7, 4]).tolist()
     [0.0, 0.0, 1.0, 0.0]

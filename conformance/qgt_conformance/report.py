@@ -25,9 +25,13 @@ class Result:
 
 @attrs.frozen(repr=False)
 class Report:
-    """The results for one subject, such as "backend:native" or "scorer:dot".
+    """The outcome of the checks of one backend or component.
 
     It is true if nothing failed, so a test can be `assert check_backend(...)`.
+
+    Attributes:
+        subject: What was checked, such as "backend:native" or "scorer:dot".
+        results: The name, the status and the message of each check.
     """
 
     subject: str
@@ -52,7 +56,7 @@ class Report:
         return "\n".join([f"{self.subject}: {totals}", *failures])
 
     def count(self, status: Status) -> int:
-        """Return how many checks ended with that status."""
+        """Return how many checks ended with a `status`, such as "pass" or "fail"."""
         return sum(result.status == status for result in self.results)
 
     def as_dict(self) -> dict[str, Any]:

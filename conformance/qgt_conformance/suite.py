@@ -27,10 +27,15 @@ Subject = BackendSubject | ComponentSubject
 
 
 def check_backend(backend: Choice | Backend, *, only: str = "", device: str = "cpu") -> Report:
-    """Check a backend: a name, a table of a name and options, or a `Backend`.
+    """Check a backend against the mathematics of each gate and measurement.
 
-    With `only`, just the checks whose names contain that text are run. The backend gets its
-    tensors on torch's `device`, such as "cuda".
+    Args:
+        backend: A name, a table of a name and options, or a `Backend`.
+        only: Run just the checks whose names contain this text.
+        device: The torch device on which the backend gets its tensors, such as "cuda".
+
+    Returns:
+        The outcome of each check. A check that fails raises nothing.
     """
     return examine(BackendSubject(backend, device), only)
 
@@ -38,10 +43,18 @@ def check_backend(backend: Choice | Backend, *, only: str = "", device: str = "c
 def check_component(
     slot: str, choice: Choice, *, backends: Sequence[Choice | Backend] = (), only: str = ""
 ) -> Report:
-    """Check a registered component: a name, or a table of a name and options.
+    """Check that a registered component keeps the contract of its slot.
 
-    It runs on `native`, and must give the same answer on the oracle and on each of `backends`.
-    With `only`, just the checks whose names contain that text are run.
+    It runs on `native`, and must give the same answer on the suite's reference simulator.
+
+    Args:
+        slot: The kind of component, such as "scorer".
+        choice: A name, or a table of a name and options.
+        backends: Further backends on which it must give that answer.
+        only: Run just the checks whose names contain this text.
+
+    Returns:
+        The outcome of each check. A check that fails raises nothing.
     """
     return examine(ComponentSubject(slot, choice, backends), only)
 

@@ -17,7 +17,7 @@ def wrapped(angles: Tensor) -> Tensor:
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Return the vectors divided by their norms, and (1, 0, ..., 0) for an all-zero one."""
+    """Return `vectors`, (..., width), divided by their norms. All zeros give (1, 0, ..., 0)."""
     largest = vectors.detach().abs().amax(-1, keepdim=True)
     first = vectors.new_zeros(vectors.shape[-1])
     first[0] = 1

@@ -15,7 +15,9 @@ from qgt.devices import sent
 
 @attrs.frozen(eq=False)
 class Bindings:
-    """Values for every row of a batch, all of one dtype and on one device.
+    """The values of a circuit's inputs and weights for every row of a batch.
+
+    All tensors have one dtype and lie on one device.
 
     Attributes:
         inputs: One tensor (..., columns) for each group. Leading shapes broadcast to `shape`.
@@ -45,7 +47,7 @@ class Bindings:
         return math.prod(self.shape) if self.chosen is None else len(self.chosen)
 
     def gather(self, parameters: Sequence[Parameter]) -> Tensor:
-        """Return the parameters' values, (..., parameters), broadcast no further than needed."""
+        """Return the values of `parameters`, (..., parameters), broadcast only as far as needed."""
         if (layout := _layout(tuple(parameters))) is None:
             values = [evaluate(p, lambda leaf: self.gather([leaf])) for p in parameters]
             return torch.cat(torch.broadcast_tensors(*values), -1)
@@ -60,16 +62,19 @@ class Bindings:
         return torch.addcmul(sent(constants, picked), picked, sent(scales, picked))
 
     def table(self, parameters: Sequence[Parameter]) -> Tensor:
-        """Return the parameters' values in each row that is run, (rows, parameters)."""
+        """Return the values of `parameters` in each row that is run, (rows, parameters)."""
         return self.flatten(self.gather(parameters))
 
     def flatten(self, tensor: Tensor) -> Tensor:
-        """Return a tensor (..., columns) that broadcasts to the batch as (rows, columns)."""
+        """Return the rows that are run, (rows, columns), of a `tensor` (..., columns).
+
+        The tensor's leading shape must broadcast to the batch.
+        """
         full = tensor.expand(*self.shape, tensor.shape[-1])
         return full.reshape(self.rows, tensor.shape[-1]) if self.where is None else full[self.where]
 
     def unflatten(self, table: Tensor) -> Tensor:
-        """Return (rows, columns) in the batch's shape, with zeros in the rows that were not run."""
+        """Return a `table` (rows, columns) in the batch's shape, with zeros in rows not run."""
         shape = (*self.shape, table.shape[-1])
         if self.chosen is None:
             return table if table.shape == shape else table.reshape(shape)

@@ -31,7 +31,17 @@ def _first_equal(operations: tuple[Operation, ...]) -> tuple[Operation, ...]:
 
 @attrs.frozen(unsafe_hash=True, cache_hash=True)
 class Circuit:
-    """A template: `operations` applied in order to `qubits` qubits that start in |0...0>.
+    """A sequence of gates on qubits that start in |0...0>.
+
+    A circuit is an immutable template. Its angles may be numbers, or placeholders such as `Input`
+    and `Weight` that get their values when it is run.
+
+    Attributes:
+        qubits: The number of qubits.
+        operations: The gates in the order of their application, made by the functions of `qgt.ops`.
+
+    Raises:
+        CircuitError: If it has no qubit, or an operation acts on a qubit that it lacks.
 
     >>> from qgt import Input, ops
     >>> circuit = Circuit(2, [ops.RY(Input(0), 0), ops.CX(0, 1)])
@@ -80,7 +90,11 @@ class Circuit:
         return widths
 
     def then(self, *steps: "Operation | Circuit") -> "Circuit":
-        """Return this circuit followed by operations or circuits, widened to hold them."""
+        """Return this circuit followed by more gates, with as many qubits as they need.
+
+        Args:
+            *steps: The operations or circuits to append, in order.
+        """
         parts = [s if isinstance(s, Circuit) else _spanning([s]) for s in steps]
         joined = Circuit(max(part.qubits for part in (self, *parts)))
         # The parts have been checked. Checking them again would make a loop of calls quadratic.
@@ -93,11 +107,27 @@ class Circuit:
         return Circuit(self.qubits, [op.inverse() for op in reversed(self.operations)])
 
     def controlled(self, controls: Controls) -> "Circuit":
-        """Return this circuit under control of qubits that it does not use, widened if need be."""
+        """Return this circuit with every gate controlled, and with more qubits if need be.
+
+        Args:
+            controls: Qubits that must be 1, as in `[3, 4]`, or the bit that each must hold, as in
+                `{3: 0}`.
+
+        Raises:
+            CircuitError: If a gate acts on one of those qubits already.
+        """
         return _spanning([op.controlled(controls) for op in self.operations], self.qubits)
 
     def on(self, qubits: Sequence[int], *, first_group: int = 0) -> "Circuit":
-        """Return this circuit with qubit i moved to `qubits[i]` and input groups renumbered."""
+        """Return this circuit moved to other qubits, so that it can be part of a larger one.
+
+        Args:
+            qubits: The new place of each qubit: qubit i moves to `qubits[i]`.
+            first_group: The number to add to the group of every `Input`.
+
+        Raises:
+            CircuitError: If `qubits` does not name one distinct place for each qubit.
+        """
         if not len(qubits) == len(set(qubits)) == self.qubits:
             raise CircuitError(f"Name {self.qubits} distinct qubits to move to, not {qubits}.")
         moved = [
@@ -119,7 +149,12 @@ class Circuit:
         return circuit.substitute(shifted)
 
     def substitute(self, replace: Callable[[Symbol], Parameter]) -> "Circuit":
-        """Return this circuit with each occurrence of a symbol replaced, in order."""
+        """Return this circuit with its inputs and weights replaced.
+
+        Args:
+            replace: Is called with each occurrence of an `Input` or a `Weight`, in order, and
+                returns the number, symbol or expression that takes its place.
+        """
 
         def rewrite(op: Operation) -> Operation:
             values = [substituted(p, replace) for p in op.parameters]

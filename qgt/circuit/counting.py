@@ -23,7 +23,14 @@ _GRAY = "Gray"  # On n index qubits and a target: 2^n rotations with a CX betwee
 
 @attrs.frozen
 class Cost:
-    """The size of a circuit in one-qubit gates and CX, with any two qubits wired together."""
+    """The size of a circuit in one-qubit gates and CX, with any two qubits wired together.
+
+    Attributes:
+        qubits: The number of qubits.
+        one_qubit_gates: The number of gates on one qubit.
+        two_qubit_gates: The number of CX gates.
+        depth: The length of the longest chain of gates that must run one after another.
+    """
 
     qubits: int
     one_qubit_gates: int
@@ -39,7 +46,7 @@ class _Step(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def count(circuit: Circuit) -> Cost:
-    """Return the cost of `circuit`, counted on its lowered gates.
+    """Return the size of `circuit` once it is rewritten in one-qubit gates and CX.
 
     >>> from qgt import ops
     >>> count(Circuit(3, [ops.CCX(0, 1, 2)])).two_qubit_gates
@@ -63,7 +70,11 @@ def count(circuit: Circuit) -> Cost:
 
 
 def count_angles(circuit: Circuit, groups: Collection[int]) -> int:
-    """Return how many lowered rotations depend on these input groups; the weights are group -1.
+    """Return how many rotations depend on some of a circuit's inputs or on its weights.
+
+    Args:
+        circuit: The circuit. It is counted in one-qubit gates and CX.
+        groups: The numbers of the groups of inputs. The weights are group -1.
 
     >>> from qgt import Weight, ops
     >>> count_angles(Circuit(2, [ops.RY(Input(0), 0), ops.CRY(Weight(0), 0, 1)]), [-1])

@@ -6,10 +6,14 @@ from qgt.circuit.parameters import Expression, Input, Parameter, Symbol
 
 
 def draw(circuit: Circuit, width: int = 100) -> str:
-    """Return a drawing, one line a qubit, folded at about `width` characters.
+    """Return a circuit as a drawing in text, with one line for each qubit.
 
-    Closed controls are ●, open ones ○ and index qubits ◇. `x2` is `Input(2)`, `x1[2]` is
-    `Input(2, group=1)` and `w0` is `Weight(0)`.
+    A control that must be 1 is drawn as ●, one that must be 0 as ○, and an index qubit as ◇. `x2`
+    stands for `Input(2)`, `x1[2]` for `Input(2, group=1)` and `w0` for `Weight(0)`.
+
+    Args:
+        circuit: The circuit to draw.
+        width: The number of characters after which the drawing continues further down.
 
     >>> from qgt import Input, Weight, ops
     >>> print(draw(Circuit(2, [ops.RY(Input(0), 0), ops.RZ(Weight(0), 1), ops.CX(0, 1)])))

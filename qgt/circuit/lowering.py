@@ -29,11 +29,14 @@ _Step = TypeVar("_Step", bound=_Named)
 
 @attrs.frozen(eq=False)
 class Lowered:
-    """A lowered circuit. Angles that lowering computes are further groups of its inputs.
+    """What `lower` returns: a circuit in simpler gates, and the way to compute their angles.
+
+    The angles that lowering computes become further groups of the new circuit's inputs.
 
     Attributes:
         circuit: The circuit in the target operations.
-        trees: The amplitudes of each state preparation that became angles, with its qubit count.
+        trees: For each state preparation that became a tree of rotations, its amplitudes and its
+            number of qubits.
     """
 
     circuit: Circuit
@@ -42,9 +45,15 @@ class Lowered:
     _derivations: tuple[_Derivation, ...]
 
     def bind(self, bindings: Bindings, sampled: Collection[tuple[Parameter, ...]] = ()) -> Bindings:
-        """Return the lowered circuit's bindings, differentiable in the original's.
+        """Return the values for the lowered circuit, given those for the original.
 
-        No gradient reaches amplitudes that are zero in pairs, or small in the `sampled` trees.
+        They are differentiable, but no gradient reaches two neighbouring amplitudes that are both
+        zero.
+
+        Args:
+            bindings: The values of the original circuit's inputs and weights.
+            sampled: The amplitudes of those `trees` whose gradients are estimated from shots. Small
+                amplitudes get no gradient there either.
         """
         if self._derivations:
             bindings = attrs.evolve(bindings, inputs=bindings.inputs[: self._first_group])
@@ -60,9 +69,9 @@ class Lowered:
 def lower(
     circuit: Circuit, operations: frozenset[str] = BASIS, flags: tuple[int, ...] = ()
 ) -> Lowered:
-    """Return `circuit` with the same unitary, in `operations` alone.
+    """Rewrite a circuit in a smaller set of operations, keeping its unitary.
 
-    Neighbouring pairs of one X, H or CX cancel, unless the circuit is written in `BASIS` already:
+    Two equal X, H or CX gates in a row cancel, unless the circuit is written in `BASIS` already:
     then its repeats are meant, as in gate folding.
 
     Args:
@@ -72,6 +81,12 @@ def lower(
             "Prepare" stays only on untouched qubits, and "Unprepare" only as the last operation
             on qubits that are all `flags`: there both are linear in the amplitudes.
         flags: Qubits that the measurement requires to read 0.
+
+    Returns:
+        The new circuit, with a method `bind` that computes the values of its angles.
+
+    Raises:
+        CircuitError: If `operations` lacks one of the four that are needed.
     """
     if missing := REQUIRED - operations:
         raise CircuitError(f"Lowering needs {', '.join(sorted(missing))} among the operations.")

@@ -86,7 +86,11 @@ class Operation:
         return [self.parameters[i * each : (i + 1) * each] for i in range(1 << len(self.index))]
 
     def marked(self, *, entangler: bool) -> "Operation":
-        """Return this operation marked as one that a run without entanglement removes, or keeps."""
+        """Return this operation with a mark for runs without entanglement.
+
+        Args:
+            entangler: True if such a run should leave it out, and False if it should keep it.
+        """
         return attrs.evolve(self, entangler=entangler)
 
     def inverse(self) -> "Operation":
@@ -96,7 +100,15 @@ class Operation:
         return attrs.evolve(self, name=gate.inverse, parameters=parameters)
 
     def controlled(self, controls: Controls) -> "Operation":
-        """Return this operation with more controls: `[0, 1]` closed, `{0: 0}` open."""
+        """Return this operation with more control qubits.
+
+        Args:
+            controls: Qubits that must be 1, as in `[0, 1]`, or the bit that each must hold, as in
+                `{0: 0}`.
+
+        Raises:
+            CircuitError: If the operation acts on one of those qubits already.
+        """
         closed = [(qubit, 1) for qubit in as_qubits(controls)]
         added = controls.items() if isinstance(controls, Mapping) else closed
         return attrs.evolve(self, controls=(*added, *self.controls))

@@ -54,7 +54,12 @@ class _Scalable:
 
 @attrs.frozen
 class Input(_Scalable):
-    """Column `index` of input tensor number `group`, times `scale`. It differs by row.
+    """A placeholder for a number that differs from row to row of a batch, such as a feature.
+
+    Attributes:
+        index: The column of the input tensor that holds it.
+        group: Which input tensor that is, if the circuit is given several.
+        scale: A constant factor. Multiplying, dividing or negating the input changes it.
 
     >>> -Input(3) / 2
     Input(index=3, group=0, scale=-0.5)
@@ -67,7 +72,12 @@ class Input(_Scalable):
 
 @attrs.frozen
 class Weight(_Scalable):
-    """Entry `index` of the weights, times `scale`. All rows share it."""
+    """A placeholder for a number that all rows of a batch share, such as a trained angle.
+
+    Attributes:
+        index: Its place in the tensor of weights.
+        scale: A constant factor. Multiplying, dividing or negating the weight changes it.
+    """
 
     index: int = attrs.field(converter=natural)
     scale: float = attrs.field(default=1.0, converter=_constant, kw_only=True)
@@ -83,14 +93,20 @@ def _arguments(values: Iterable[Any]) -> tuple["Parameter", ...]:
 
 @attrs.frozen
 class Expression(_Scalable):
-    """An angle that is a function of inputs and weights, times `scale`.
+    """An angle that is a function of inputs and weights.
 
-    Lowering computes it in torch, so it works on every backend and with every gradient method.
+    It is computed in torch before the circuit runs, so it works on every backend and with every
+    gradient method.
 
     Attributes:
         function: "add", "sub", "mul", "div" or "pow" of two arguments, or "abs", "acos", "asin",
             "atan", "cos", "exp", "log", "sigmoid", "sin", "tan" or "tanh" of one.
-        arguments: Numbers, `Input`s, `Weight`s and other expressions.
+        arguments: Numbers, inputs, weights and other expressions.
+        scale: A constant factor of the function's value.
+
+    Raises:
+        CircuitError: If the function is unknown, or takes another number of arguments.
+        LimitError: If the expression has too many terms.
 
     >>> Expression("mul", [Input(0), Expression("sin", [Weight(2)])]).symbols
     (Input(index=0, group=0, scale=1.0), Weight(index=2, scale=1.0))
@@ -166,5 +182,5 @@ def _number(value: float) -> Tensor:
 
 
 def input_range(count: int, group: int = 0) -> tuple[Input, ...]:
-    """Return `Input(0, group)` to `Input(count - 1, group)`."""
+    """Return the first `count` inputs of a `group`, from `Input(0, group)` on."""
     return tuple(Input(index, group) for index in range(count))

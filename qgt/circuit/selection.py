@@ -12,10 +12,18 @@ from qgt.errors import CircuitError
 
 
 def select(index: Sequence[int], branches: Sequence[Circuit]) -> Circuit:
-    """Return a circuit that runs `branches[j]` where the `index` qubits hold j.
+    """Return a circuit that runs one of several circuits, chosen by the value of some qubits.
 
-    The branches may differ in their parameters alone. Each rotation or state preparation that
-    differs becomes a multiplexed one; operations common to all branches stay as they are.
+    Each rotation or state preparation that differs between the branches becomes a multiplexed one.
+    Operations that are common to all branches stay as they are.
+
+    Args:
+        index: The qubits that choose, most significant first.
+        branches: One circuit for each value of those qubits. They may differ in their parameters
+            alone.
+
+    Raises:
+        CircuitError: If the number of branches is wrong, or they differ in their gates.
 
     >>> from qgt import ops
     >>> both = select([0], [Circuit(2, [ops.RY(angle, 1), ops.H(1)]) for angle in (0.1, 0.2)])
@@ -38,10 +46,14 @@ def select(index: Sequence[int], branches: Sequence[Circuit]) -> Circuit:
 def select_items(
     index: Sequence[int], circuit: Circuit, items: int, strides: Sequence[int]
 ) -> Circuit:
-    """Return a circuit that runs `circuit` on item j of its inputs where the `index` holds j.
+    """Return a circuit that runs another on one item of its inputs, chosen by some qubits.
 
-    Item j of group g starts at column j x `strides[g]`, so all items share a group whose stride
-    is 0. Values of the index from `items` on take item 0.
+    Args:
+        index: The qubits whose value j picks item j. Values from `items` on pick item 0.
+        circuit: The circuit for item 0.
+        items: The number of items.
+        strides: For each group of inputs, the number of columns from one item to the next. All
+            items share a group whose stride is 0.
 
     >>> from qgt import Input, ops
     >>> pair = select_items([0], Circuit(2, [ops.RY(Input(0), 1)]), items=2, strides=[3])

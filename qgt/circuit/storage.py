@@ -32,7 +32,10 @@ def to_json(circuit: Circuit) -> str:
 
 
 def from_json(text: str | bytes) -> Circuit:
-    """Return the circuit that `to_json` wrote.
+    """Return the circuit that `to_json` wrote as `text`.
+
+    Raises:
+        CircuitError: If the text is no whole circuit, or has a format that is newer than this qgt.
 
     >>> from qgt import ops
     >>> circuit = Circuit(2, [ops.CRY(-Weight(0), 0, 1)])

@@ -14,7 +14,15 @@ from qgt.registry import installed
 
 
 def read_config(source: str | Path = "tiny", overrides: Mapping[str, Any] | None = None) -> Config:
-    """Return the config that a preset's name or a TOML file gives, under nested `overrides`."""
+    """Return the config of a preset or a file.
+
+    Args:
+        source: The name of a preset, or the path of a TOML file.
+        overrides: Keys to change, such as `{"train": {"steps": 300}}`.
+
+    Raises:
+        ConfigError: If the source is neither, or a key or a value is wrong.
+    """
     presets = installed().names("preset")
     if source in presets:
         table: Table = {"preset": source}

@@ -65,7 +65,11 @@ class ModelConfig:
         return [(PLACES[place], c) for table in tables for place, c in table.items() if c]
 
     def with_choices(self, replace: Callable[[str, Table], Table]) -> "ModelConfig":
-        """Return this model with `replace(slot, choice)` in place of every choice."""
+        """Return this model with the choice of every component replaced.
+
+        Args:
+            replace: Takes a slot and its table of `name` and options, and returns the new table.
+        """
 
         def replaced(table: Table) -> dict[str, Any]:
             return {place: replace(PLACES[place], c) for place, c in table.items() if c}
@@ -208,7 +212,18 @@ class TrainConfig:
 
 @attrs.frozen(kw_only=True)
 class Config:
-    """Everything that decides a run, and under `costs` the options of each cost model."""
+    """Everything that decides a run. The manual's page on configuration explains each key.
+
+    Attributes:
+        preset: The name of the preset that it started from.
+        model: The sizes and the components of the Transformer.
+        backend: Where circuits run, and with how many shots.
+        noise: The simulated noise, and its mitigation.
+        data: The data, and how it is read and split.
+        train: The settings of the training loop.
+        controls: The stages whose circuits are disabled or weakened, to see whether they matter.
+        costs: The options of each cost model, by its name.
+    """
 
     preset: str = "tiny"
     model: ModelConfig = attrs.Factory(ModelConfig)
@@ -220,9 +235,14 @@ class Config:
     costs: Table | None = None
 
     def updated(self, *layers: Mapping[str, Any]) -> "Config":
-        """Return this config with each nested table laid over it in turn.
+        """Return this config with some keys changed.
 
-        A layer that names another component, backend or data source drops the old one's options.
+        Args:
+            *layers: Tables of keys, nested or dotted, which are laid over it in turn. One that
+                names another component, backend or data source drops the old one's options.
+
+        Raises:
+            ConfigError: If a key is unknown, or a value is wrong.
 
         >>> Config().updated({"model": {"selector": {"name": "topk", "k": 2}}}).model.selector
         {'name': 'topk', 'k': 2}

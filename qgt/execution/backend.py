@@ -119,32 +119,46 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def execute(self, job: Job) -> Tensor:
-        """Return (rows, numbers a row); with shots, each outcome's share of the shots.
+        """Run one batch of circuits.
 
-        A backend that declares `samples` may answer any job with shots and no flags with the bits
-        that it read, and must where `job.samples` is set.
+        Args:
+            job: The circuit, its values and what to measure, all within `capabilities`.
+
+        Returns:
+            The measurement's numbers for each row, (rows, numbers). With shots they are each
+            outcome's share of the shots. A backend that declares `samples` may instead answer any
+            job that has shots and no flags with the bits that it read, and must do so where
+            `job.samples` is set.
         """
 
     def provider(self, job: Job) -> Provider:
-        """Return the way to send a job's rows to a remote device. Optional.
+        """Return the `Provider` that sends the rows of `job` to a remote device.
 
         By default they go as one call of `execute`, which cannot be looked up if it is cut off.
         """
         return BlockingProvider(lambda _: self.execute(job).numpy(force=True), job.bindings.rows)
 
     def pricing(self) -> Mapping[str, Any]:
-        """Return the `name` and options of the cost model for a remote device. Optional."""
+        """Return the `name` and options of a remote device's cost model; by default none."""
         return {}
 
     def routed_seconds(self, circuit: Circuit) -> float:
-        """Return how long one shot of the routed circuit takes, read-out included. Optional."""
+        """Return how long one shot of `circuit` takes on the device, read-out included.
+
+        Raises:
+            ConfigError: If the backend knows no device's timing, as it does not by default.
+        """
         raise ConfigError(
             f"{type(self).__name__} does not time routed circuits. Use the backend 'qiskit' with "
             "a device such as FakeSherbrooke."
         )
 
     def routed_cost(self, circuit: Circuit) -> Cost:
-        """Return the circuit's cost in the gates and wiring of this backend's device. Optional."""
+        """Return the size of `circuit` in the gates and wiring of this backend's device.
+
+        Raises:
+            ConfigError: If the backend cannot route circuits, as it cannot by default.
+        """
         raise ConfigError(
             f"{type(self).__name__} does not count routed circuits. Use the backend 'qiskit' with "
             "a device such as FakeSherbrooke."
@@ -171,10 +185,10 @@ def described(name: str, can: Capabilities) -> str:
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark an autograd function's `backward` as giving first derivatives only.
+    """Return an autograd function's `backward`, wrapped so that it refuses second derivatives.
 
-    torch's `once_differentiable` lets a second derivative pass as zero when the upstream
-    gradient is a constant; this refuses it.
+    Use it as a decorator. Torch's `once_differentiable` lets a second derivative pass as zero when
+    the upstream gradient is a constant, whereas this wrapper raises a `ConfigError`.
     """
 
     @functools.wraps(backward)

@@ -164,7 +164,7 @@ class Bill:
         _OPEN.set(_OPEN.get()[:-1])
 
     def record(self, charge: Charge) -> None:
-        """Add a batch. Nothing of it is kept but the totals."""
+        """Add one batch of circuits, a `charge`, to the totals. Nothing else of it is kept."""
         if charge.stage not in self.stages:
             self.stages[charge.stage] = Account()
         self.stages[charge.stage].add(charge)

@@ -40,7 +40,7 @@ class Postprocessing:
     single_shot: bool = False
 
     def numbers(self, results: Tensor) -> Tensor:
-        """Return the numbers that rows of results stand for, before they are scaled."""
+        """Return the numbers that a stage takes from rows of `results`, before it scales them."""
         if self.signed:
             return torch.sub(*results.chunk(2, -1))[..., : self.signed]
         return results if self.values is None else results @ self.values.to(results)[:, None]

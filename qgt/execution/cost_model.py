@@ -29,11 +29,13 @@ class CostModel(abc.ABC):
 
     @abc.abstractmethod
     def price(self, charge: Charge) -> Mapping[str, float | None]:
-        """Return the figures of one batch: `charge.circuits` runs of `charge.circuit`.
+        """Return the figures of one batch by name, such as `{"seconds": 2.0}`.
 
-        A batch is submitted by itself, since later ones depend on its results. Each of its
-        circuits takes `charge.shots` shots. Return the same names every time, with None for a
-        figure that is unknown.
+        Return the same names every time, with None for a figure that is unknown.
+
+        Args:
+            charge: The batch: `charge.circuits` runs of `charge.circuit`, each of `charge.shots`
+                shots. It is submitted by itself, since later batches depend on its results.
         """
 
     def routed_to(self, device: str) -> Self:
@@ -41,11 +43,18 @@ class CostModel(abc.ABC):
         return self
 
     def total(self, charges: Sequence[Charge]) -> Figures:
-        """Return the figures of several batches together, and no figures if there are none."""
+        """Return the figures of all `charges` together, and no figures if there are none."""
         return self.combine((self.price(charge), 1) for charge in charges)
 
     def combine(self, parts: Iterable[tuple[Mapping[str, float | None], float]]) -> Figures:
-        """Join figures, each with how often it is paid. One unknown anywhere stays unknown."""
+        """Return the total of several sets of figures. One that is unknown anywhere stays unknown.
+
+        Args:
+            parts: Pairs of what `price` returned and how often it is paid.
+
+        Raises:
+            PluginError: If a part's figures are not a mapping.
+        """
         columns: dict[str, list[Any]] = {}
         for figures, times in parts:
             if not isinstance(figures, Mapping):

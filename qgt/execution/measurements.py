@@ -18,24 +18,37 @@ from qgt.errors import CircuitError
 
 @attrs.frozen
 class Statevector:
-    """The complex amplitudes, (..., 2^qubits), with global phase. Qubit 0 is the top bit."""
+    """A measurement that gives the complex amplitudes, (..., 2^qubits), with the global phase.
+
+    Qubit 0 is the most significant bit of an amplitude's index. Only a simulator can give it.
+    """
 
     flags: ClassVar[tuple[int, ...]] = ()
 
     def size(self, qubits: int) -> int:
-        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        """Return how many numbers one row gives on a circuit with that many `qubits`."""
         return 1 << qubits
 
 
 @attrs.frozen
 class Probabilities:
-    """The chance of each outcome of `qubits`, the first one most significant, (..., 2^qubits)."""
+    """A measurement that gives the chance of each outcome of some qubits, (..., 2^qubits).
+
+    Attributes:
+        qubits: The qubits to read, most significant first.
+        flags: Other qubits that must all read 0. The chances are joint with that event, so they add
+            up to its chance and not to 1.
+    """
 
     qubits: tuple[int, ...] = attrs.field(converter=as_qubits)
     flags: tuple[int, ...] = attrs.field(default=(), converter=as_qubits, kw_only=True)
 
     def size(self, qubits: int) -> int:
-        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        """Return how many numbers one row gives on a circuit with that many `qubits`.
+
+        Raises:
+            CircuitError: If a measured qubit or flag is named twice, or is not in the circuit.
+        """
         _check_qubits((*self.qubits, *self.flags), qubits)
         return 1 << len(self.qubits)
 
@@ -49,13 +62,22 @@ def _words(paulis: Iterable[str]) -> tuple[str, ...]:
 
 @attrs.frozen
 class Expectations:
-    """The mean of each Pauli word, (..., words). Qubit 0 is the leftmost letter."""
+    """A measurement that gives the mean of each of some Pauli words, (..., words).
+
+    Attributes:
+        paulis: Words such as "ZIX", with one of I, X, Y and Z for each qubit, from qubit 0 on.
+        flags: Qubits that must all read 0. A shot in which one does not counts as 0 in the mean.
+    """
 
     paulis: tuple[str, ...] = attrs.field(converter=_words)
     flags: tuple[int, ...] = attrs.field(default=(), converter=as_qubits, kw_only=True)
 
     def size(self, qubits: int) -> int:
-        """Return how many numbers a row gives, on a circuit of that many qubits."""
+        """Return how many numbers one row gives on a circuit with that many `qubits`.
+
+        Raises:
+            CircuitError: If the words or the flags do not fit the circuit.
+        """
         _check_words(self.paulis, self.flags, qubits)
         return len(self.paulis)
 

@@ -40,12 +40,15 @@ class Provider(abc.ABC):
     together = 1
 
     def split(self, rows: Sequence[int]) -> list[Sequence[int]]:
-        """Return the rows of each job, given all that are still to be sent."""
+        """Return the rows of each job, given the numbers of all `rows` that are still to be sent.
+
+        By default they all go in one job.
+        """
         return [rows]
 
     @staticmethod
     def in_pieces(rows: Sequence[int], size: int) -> list[Sequence[int]]:
-        """Return consecutive pieces of at most `size` rows.
+        """Return `rows` cut into consecutive pieces of at most `size` rows.
 
         >>> Provider.in_pieces([3, 4, 7], 2)
         [[3, 4], [7]]
@@ -54,7 +57,11 @@ class Provider(abc.ABC):
 
     @abc.abstractmethod
     def submit(self, rows: Sequence[int], tag: str) -> str:
-        """Send one job for these rows, marked with `tag` if it can be, and return its id.
+        """Send one job, and return the id that the service gave it.
+
+        Args:
+            rows: The numbers of the batch's rows that the job runs.
+            tag: A unique text to mark the job with, if the service allows it, for `find`.
 
         Raises:
             ConfigError, LimitError: If nothing was sent. After any other error, qgt takes it that
@@ -63,14 +70,36 @@ class Provider(abc.ABC):
 
     @abc.abstractmethod
     def collect(self, job_id: str, rows: Sequence[int]) -> Outcome:
-        """Wait for a job to end. If its end cannot be learnt, raise any error."""
+        """Wait for a job to end, and return its results or its failure.
+
+        If it cannot be learnt how the job ended, raise any error.
+
+        Args:
+            job_id: What `submit` or `find` returned.
+            rows: The rows that were submitted with it.
+        """
 
     def find(self, tag: str, since: datetime.datetime) -> str | None:
-        """Return the id of the job that was sent with `tag`, or None if it surely never arrived."""
+        """Look for a job whose submission was cut off before its id came back.
+
+        Args:
+            tag: The tag that it was sent with.
+            since: A time before it was sent.
+
+        Returns:
+            The job's id, or None if it surely never arrived.
+
+        Raises:
+            LookupError: If the service cannot list its jobs. That is the default.
+        """
         raise LookupError("this device cannot list its jobs")
 
     def cancel(self, job_id: str) -> bool:
-        """Cancel a job if it is still queued, and return whether that was asked of the service."""
+        """Ask the service to cancel the job `job_id` if it is still queued.
+
+        Returns:
+            Whether the request was made. By default none is.
+        """
         return False
 
     def close(self) -> None:  # noqa: B027

@@ -29,14 +29,20 @@ from qgt.options import Choice
 
 
 class Runner:
-    """Where and how circuits run. Its arguments are those of `qgt.run`, and its `controls`.
+    """Runs circuits on one backend with fixed settings, and bills them to a stage of a model.
 
-    With a seed, calls draw one after another from one stream, which the stages share.
+    Args:
+        backend, shots, gradient, noise: As for `qgt.run`.
+        seed: Starts one random stream, from which all calls of all stages draw in turn.
+        controls: A `Controls`, or a table of its keys, to apply to every call.
 
     Attributes:
         stage_shots: Shots that replace `shots` in some stages, by full name or "*" for all
             others. The stages share this table, until one is given `shots` of its own.
         trainable: Whether unmarked gates may be entanglers. In a model, that is the family "pqc".
+
+    Raises:
+        ConfigError: If the backend is unknown, or cannot serve these settings.
     """
 
     def __init__(
@@ -77,13 +83,13 @@ class Runner:
         return self.stage in self._used or any(used.startswith(part) for used in tuple(self._used))
 
     def at(self, stage: str) -> Self:
-        """Return a runner that bills its circuits to a part of this one's stage."""
+        """Return a runner that bills its circuits to a part of this one's stage, named `stage`."""
         runner = copy.copy(self)
         runner.stage = f"{self.stage}.{stage}" if self.stage else stage
         return runner
 
     def with_shots(self, shots: int) -> Self:
-        """Return a runner that draws this many shots. A gradient method that cannot is replaced."""
+        """Return a runner that draws `shots` shots, with a gradient method that allows shots."""
         if not self.backend.capabilities.shots:
             raise ConfigError(f"Backend {self.name!r} draws no shots. Use one that does.")
         runner = copy.copy(self)
@@ -96,11 +102,15 @@ class Runner:
     def scaled(
         self, scale: Tensor | float, *, signed: int = 0, values: Tensor | None = None
     ) -> Self:
-        """Return a runner whose caller multiplies each row's results by `scale`.
+        """Return a runner that records how its caller turns the results into numbers.
 
-        No result changes: this only tells the trace what the caller does, so that the shots needed
-        and exports are right. With `signed`, the caller subtracts the second half of the results
-        from the first and keeps that many. With `values`, one an outcome, it takes their mean.
+        No result changes. The record makes exports and the estimate of the shots needed right.
+
+        Args:
+            scale: The factor by which the caller multiplies each row's results.
+            signed: If not 0, the caller subtracts the second half of the results from the first,
+                and keeps this many numbers.
+            values: A value for each outcome, if the caller takes their mean.
         """
         return self._declaring(scale=torch.as_tensor(scale), signed=signed, values=values)
 
@@ -125,9 +135,9 @@ class Runner:
         return runner
 
     def marked(self, circuit: Circuit, flags: tuple[int, ...]) -> Circuit:
-        """Mark this stage's entanglers in a circuit, if a control may remove them anywhere.
+        """Return `circuit` with its entanglers marked, if a control may remove them anywhere.
 
-        The marks stay right when a later stage extends the circuit and runs it.
+        Its `flags` must read 0. The marks stay right when a later stage extends and runs it.
         """
         if not any(controls.unentangled for controls in in_force(self.controls)):
             return circuit
@@ -147,7 +157,11 @@ class Runner:
         weights: Tensor | None = None,
         where: Tensor | None = None,
     ) -> Tensor:
-        """Run a batch, as `qgt.run` does."""
+        """Run a batch with this runner's settings, and return (..., numbers a row).
+
+        Args:
+            circuit, measurement, inputs, weights, where: As for `qgt.run`.
+        """
         self._used.add(self.stage)
         stage = self.stage or "run"
         control = control_of(stage, self.controls)
@@ -180,7 +194,7 @@ class Runner:
         return values if values.dtype == dtype or values.is_complex() else values.to(dtype)
 
     def charge(self, circuit: Circuit, measurement: Measurement, circuits: int) -> None:
-        """Bill that many runs of a circuit that is emulated, and so is neither bound nor run."""
+        """Bill `circuits` runs of an emulated `circuit` and its `measurement`, running nothing."""
         self._used.add(self.stage)
         stage = self.stage or "run"
         control = control_of(stage, self.controls)
@@ -311,8 +325,6 @@ def run(
     """Run `circuit` on a batch and return (..., numbers a row), differentiable in torch.
 
     Args:
-        circuit: The template.
-        measurement: What to read.
         inputs: (..., inputs), or a tuple with one such tensor for each group of inputs. Their
             leading shapes broadcast. The result has their dtype, or float64 if they have none.
         weights: (weights,).
@@ -325,6 +337,13 @@ def run(
             the backend's first, and sampled parameter shift with shots. "exact" pairs sampled
             values with exact gradients, which only a simulator can do.
         noise: A `Noise`, or a table of its keys.
+        circuit: The circuit.
+        measurement: What to read: `Expectations`, `Probabilities` or `Statevector`.
+
+    Raises:
+        CircuitError: If the measurement or the values do not fit the circuit.
+        ConfigError: If the backend is unknown, or cannot serve these settings.
+        LimitError: If the circuit is too large for the backend, or would pass its budget.
 
     >>> from qgt import Expectations, Input, ops
     >>> flip = Circuit(1, [ops.RY(Input(0), 0)])

@@ -9,11 +9,19 @@ _MOST_SHOTS = 2**53  # A device counts in float64.
 
 
 def sample(probabilities: Tensor, shots: int, seed: int | None) -> Tensor:
-    """Return each outcome's share of `shots` independent shots, for each row.
+    """Draw shots from exact probabilities, as a simulator does.
 
-    What a row lacks of 1 is the chance that a shot is discarded. The draw is multinomial, so
-    its cost does not grow with `shots`. A row with a NaN stays NaN. A CUDA device draws its own
-    shots, so one seed gives other shots there than on the CPU.
+    The draw is multinomial, so its cost does not grow with the number of shots.
+
+    Args:
+        probabilities: The chance of each outcome, (..., outcomes). What a row lacks of 1 is the
+            chance that a shot is discarded.
+        shots: The number of independent shots for each row.
+        seed: Makes the draw repeatable. A CUDA device draws its own shots, so one seed gives other
+            shots there than on the CPU.
+
+    Returns:
+        Each outcome's share of the shots, in the same shape. A row with a NaN stays NaN.
     """
     if probabilities.device.type in _DRAWING_DEVICES and shots <= _MOST_SHOTS:
         return _on_device(probabilities, shots, seed)

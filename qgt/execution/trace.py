@@ -30,7 +30,7 @@ class Trace(Bill):
         self.charges: list[Charge] = []
 
     def record(self, charge: Charge) -> None:
-        """Add a batch to the totals, and keep it."""
+        """Add one batch of circuits, a `charge`, to the totals, and keep it."""
         super().record(charge)
         self.charges.append(charge)
 
@@ -40,7 +40,11 @@ class Trace(Bill):
             self.calls.append(call)
 
     def at(self, stage: str | None) -> list[Charge]:
-        """Return the charges of the stages whose names hold these dotted parts; all for None.
+        """Return the batches that ran in some stages.
+
+        Args:
+            stage: Dotted parts of the stages' names, such as "ffn" or "layer2.scorer". None takes
+                all stages.
 
         Raises:
             ConfigError: If no circuit ran there.

@@ -106,8 +106,14 @@ class Attention(nn.Module):
     def from_torch(cls, mha: nn.MultiheadAttention, **options: Any) -> Self:
         """Return a layer with copies of the weights and biases of torch's attention.
 
-        It has their dtype and device, and `batch_first`. The dropout is copied from a module in
-        training mode. `options` are this class's keywords; `bias=False` leaves the biases out.
+        Args:
+            mha: The module to copy. The layer takes its dtype, its device and `batch_first`, and
+                also its dropout if it is in training mode.
+            **options: Keywords of this class. `bias=False` leaves the biases out.
+
+        Raises:
+            ConfigError: If the module has a form that cannot be copied, or the chosen projection
+                cannot take its weights.
 
         >>> mha, x = nn.MultiheadAttention(8, 2, batch_first=True), torch.randn(3, 4, 8)
         >>> layer = Attention.from_torch(mha, projection="block", scorer="hadamard", combiner="lcu")
@@ -154,6 +160,8 @@ class Attention(nn.Module):
                 the scores. It may also broadcast to (batch, heads, tokens, keys).
             skip_padding: Whether padding among the tokens runs no circuit at all, and gives zeros.
             cache: The `Cache` of the `Transformer` that this layer is in.
+            *as_torch, **torch_options: The value and the further arguments of a call in torch's
+                form.
 
         Raises:
             ConfigError: If a shape or dtype does not fit.

@@ -47,7 +47,7 @@ class Cache:
         return self._kept[place]
 
     def extend_mask(self, padding_mask: Tensor | None) -> Tensor | None:
-        """Do as `extend` does for a padding mask, (batch, new tokens). None stays None."""
+        """Do as `extend` does for a `padding_mask`, (batch, new tokens). None stays None."""
         return None if padding_mask is None else self.extend(padding_mask[..., None])[..., 0]
 
     def _resume(self, model: nn.Module, x: Tensor, padding: Tensor | None) -> int:

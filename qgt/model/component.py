@@ -65,7 +65,15 @@ class Site:
         return self.width // self.heads
 
     def build(self, slot: str, stage: str | None = None) -> Any:
-        """Return the layer's component for `slot`, billed to `stage` or else to the slot's name."""
+        """Return a new component for this layer.
+
+        Args:
+            slot: The kind of component, such as "scorer". The layer's `choices` say which one.
+            stage: The name under which its circuits are billed; by default the slot's.
+
+        Raises:
+            ConfigError: If the component needs quantum states, and the layer's loader gives none.
+        """
         choice = self.choices.get(slot, SLOT_DEFAULTS[slot])
         if stage is not None and PLACES.get(stage) == slot:
             choice = self.choices.get(stage, choice)
@@ -88,7 +96,13 @@ class _NoOptions:
 
 
 class Component(nn.Module):
-    """A plugin for one slot. Subclass the slot's class, and declare what differs.
+    """The base of every part of a model that a plugin can replace.
+
+    Subclass the class of a slot, such as `Scorer`, and declare the attributes that differ.
+
+    Args:
+        site: The settings of its layer, and the runner of its circuits.
+        options: The user's options, as an instance of `Options`.
 
     Attributes:
         family: "classical", "pqc" (a trainable circuit) or "qla" (quantum linear algebra).
@@ -181,7 +195,14 @@ def check_size(name: str, value: object) -> None:
 
 
 def resolve_choice(slot: str, choice: Choice) -> dict[str, Any]:
-    """Check a choice and return it as a table of its name and all its options.
+    """Check the choice of a component, and return a table of its name and all its options.
+
+    Args:
+        slot: The kind of component, such as "selector".
+        choice: A name, or a table of `name` and options.
+
+    Raises:
+        ConfigError: If the name or an option is unknown, or a value is wrong.
 
     >>> resolve_choice("selector", {"name": "topk", "k": 3})
     {'name': 'topk', 'k': 3, 'threshold': None}

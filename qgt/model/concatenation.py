@@ -10,10 +10,17 @@ from qgt.model.encoded import Encoded
 
 
 def concatenate(x: Encoded, dim: int) -> Encoded:
-    """Return the vectors along a batch axis, one after another. `dim` is below -1.
+    """Join several vectors into one longer vector, without measuring them.
 
-    New qubits are loaded with the vectors' scales and pick which vector is prepared; they come
-    first among the data qubits. Each vector keeps its padding up to a power of two.
+    New qubits are loaded with the vectors' scales and pick which vector is prepared. They come
+    first among the data qubits.
+
+    Args:
+        x: The vectors. Each keeps its padding up to a power of two.
+        dim: The batch axis to join along. It counts from the end, and is below -1.
+
+    Returns:
+        The joined vectors, whose batch lacks that axis.
 
     >>> from qgt.execution import Runner
     >>> from qgt.model import read

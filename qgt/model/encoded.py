@@ -15,7 +15,10 @@ Kind = Literal["vector", "features"]
 
 @attrs.frozen(eq=False, kw_only=True)
 class Encoded:
-    """Stands for `scale` x the amplitudes on the `data` qubits where all `flags` read 0.
+    """A batch of vectors that are still inside a circuit, and have not been measured.
+
+    Each vector is `scale` times the amplitudes of the `data` qubits, in the part of the state where
+    all `flags` read 0.
 
     Attributes:
         circuit: Prepares the state from `inputs` alone; trainable angles are a group of inputs.
@@ -43,7 +46,10 @@ class Encoded:
 
     @classmethod
     def from_vectors(cls, x: Tensor) -> Self:
-        """Load (..., width) as amplitudes, padded with zeros, keeping the norms as the scale."""
+        """Return the states whose amplitudes are the vectors `x`, (..., width).
+
+        The vectors are padded with zeros to a power of two, and their norms become the scale.
+        """
         circuit, norms = _loader(x.shape[-1]), torch.linalg.vector_norm(x, dim=-1)
         tangent = None
         if x.requires_grad and not norms.all():
@@ -60,7 +66,7 @@ class Encoded:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(*batch, width), as of the tensor that it stands for."""
+        """The shape of the tensor that it stands for, (..., width)."""
         batch = np.broadcast_shapes(self.scale.shape, *(x.shape[:-1] for x in self.inputs))
         return (*batch, self.width)
 

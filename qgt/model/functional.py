@@ -54,9 +54,20 @@ def attention(
 ) -> Tensor:
     """Stand in for `torch.nn.functional.scaled_dot_product_attention`, with any components.
 
-    The first eight arguments are torch's, and the others those of `Attention`. Masked pairs run
-    no circuit. A function keeps no parameters: to train a component that has some, pass the
-    module itself, such as the `scorer` of an `Attention`. It then runs on its own backend.
+    Args:
+        query, key, value: As in torch: (..., heads, tokens, head width).
+        attn_mask, dropout_p, is_causal, scale, enable_gqa: As in torch. Masked pairs run no
+            circuit.
+        loader, scorer, selector, combiner: As for `Attention`. A function keeps no parameters, so
+            to train a component that has some, pass the module itself, such as the `scorer` of an
+            `Attention`. It then runs on its own backend.
+        backend, shots, seed, noise: As for `Attention`.
+
+    Returns:
+        The output for each query, (..., heads, queries, the values' width).
+
+    Raises:
+        ConfigError: If a shape, a mask or a component does not fit.
 
     >>> q = k = v = torch.randn(2, 4, 5, 8)
     >>> y = attention(q, k, v, is_causal=True, scorer="hadamard")

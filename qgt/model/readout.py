@@ -14,11 +14,15 @@ from qgt.model.encoded import Vectors
 
 
 def read(x: Vectors, runner: Runner) -> Tensor:
-    """Return the tensor (..., width) that `x` stands for. A tensor is returned as it is.
+    """Measure vectors that are inside a circuit, and return them as a tensor (..., width).
 
-    A vector interferes with the uniform state through one more qubit, which keeps its signs:
-    entry c is scale sqrt(2^qubits) (P(0, c) - P(1, c)). A state of features gives the
-    expectations of `mixed_paulis`, times the squared scale. A row whose scale is 0 is not run.
+    A state of the kind "vector" interferes with the uniform state through one more qubit, which
+    keeps its signs: entry c is scale sqrt(2^qubits) (P(0, c) - P(1, c)). A state of "features"
+    gives the expectations of `mixed_paulis`, times the squared scale.
+
+    Args:
+        x: The vectors. A tensor is returned as it is, and a row whose scale is 0 is not run.
+        runner: Runs the circuits, and bills them to its stage.
     """
     if isinstance(x, Tensor):
         return x
@@ -40,7 +44,11 @@ def read(x: Vectors, runner: Runner) -> Tensor:
 
 
 def pauli_word(qubits: int, letters: Mapping[int, str]) -> str:
-    """Return the word with these letters on these qubits, and I on the others.
+    """Return a Pauli word for `Expectations`.
+
+    Args:
+        qubits: The number of qubits in the circuit.
+        letters: The letter of some qubits. All others get I.
 
     >>> pauli_word(3, {1: "Z"})
     'IZI'
@@ -50,9 +58,15 @@ def pauli_word(qubits: int, letters: Mapping[int, str]) -> str:
 
 @functools.lru_cache(maxsize=256)
 def mixed_paulis(qubits: int, data: tuple[int, ...], count: int) -> tuple[str, ...]:
-    """Return `count` words on the `data` qubits, lightest first, repeating only once all are used.
+    """Return the Pauli words by which a state of features is read out.
 
-    The first `len(data)` cycle through Z, X and Y, and are measured in one setting.
+    Words with fewer letters come first, and none repeats until all are used. The first `len(data)`
+    cycle through Z, X and Y, and are measured in one setting.
+
+    Args:
+        qubits: The number of qubits in the circuit.
+        data: The qubits that the words act on.
+        count: The number of words.
 
     >>> mixed_paulis(4, (0, 1, 2, 3), 5)
     ('ZIII', 'IXII', 'IIYI', 'IIIZ', 'XIII')

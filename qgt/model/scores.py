@@ -14,7 +14,14 @@ _FEW_KEYS = 16  # torch's softmax is several times slower on rows shorter than a
 
 
 class Scores:
-    """Lazy scores (batch, heads, queries, keys). Each pair is computed, and billed, once.
+    """Attention scores, (batch, heads, queries, keys), that are computed only when asked for.
+
+    Each pair of a query and a key is computed, and billed, at most once.
+
+    Args:
+        shape: The shape of the whole table.
+        compute: Takes booleans of that shape, and returns a table that is right where they are
+            True.
 
     Attributes:
         shape: The shape of the whole table.
@@ -29,14 +36,13 @@ class Scores:
         compute: Callable[[Tensor], Tensor],
         test: Encoded | None = None,
     ) -> None:
-        """`compute` takes booleans of `shape`, and returns a table that is right where True."""
         self.shape, self.test = shape, test
         self._compute = compute if test is None else scaling(test.circuit, test.scale)(compute)
         self._known: tuple[Tensor, Tensor] | None = None
 
     @classmethod
     def of(cls, table: Tensor) -> Self:
-        """Return scores that are all known already."""
+        """Return the scores of a `table` that is known already."""
         return cls(tuple(table.shape), lambda _: table)
 
     def _watch(self, look: Callable[[Tensor], None]) -> None:
@@ -63,7 +69,10 @@ class Scores:
         return torch.where(pairs, table, 0)
 
     def logits(self, keep: Tensor) -> Tensor:
-        """Return score + log(keep), and the lowest float where the keep weight is 0."""
+        """Return score + log(keep) for the selector's weights `keep`.
+
+        A pair whose weight is 0 is not computed, and gets the lowest float.
+        """
         kept = _kept(keep)
         values = self.at(kept)
         if keep.is_floating_point():
@@ -71,7 +80,10 @@ class Scores:
         return torch.where(kept, values, torch.finfo(values.dtype).min)
 
     def softmax(self, keep: Tensor) -> Tensor:
-        """Return keep x exp(score), normalised over the keys; zeros for a query that keeps none."""
+        """Return the attention weights: `keep` times exp(score), normalised over the keys.
+
+        A query that keeps no key gets zeros.
+        """
         logits = self.logits(keep)
         if (keys := logits.shape[-1]) < _FEW_KEYS:
             logits = torch.nn.functional.pad(logits, (0, _FEW_KEYS - keys), value=-torch.inf)

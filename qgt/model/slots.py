@@ -11,78 +11,117 @@ from qgt.model.scores import Scores
 
 
 class Loader(Component, abc.ABC):
-    """Puts vectors into circuits. `gives` is the kind of state; None if it gives tensors."""
+    """The component that puts a vector into a circuit, for example as amplitudes or as angles.
+
+    Attributes:
+        gives: The kind of state that it makes, "vector" or "features". It is None for a classical
+            loader, which gives tensors.
+    """
 
     slot = "loader"
     gives: ClassVar[Kind | None] = None
 
     @abc.abstractmethod
     def forward(self, x: Tensor) -> Vectors:
-        """Load (..., width), for any width."""
+        """Return the states that hold the vectors `x`, (..., width). It must take any width."""
 
 
 class Projection(Component, abc.ABC):
-    """Makes the queries, keys, values or the layer's output."""
+    """The component that makes the queries, the keys, the values or the attention's output."""
 
     slot = "projection"
 
     @abc.abstractmethod
     def forward(self, x: Tensor) -> Vectors:
-        """Map (batch, tokens, width) to (batch, heads, tokens, head width).
+        """Project each token, and split it among the heads.
 
-        Treat each token by itself: a padded batch arrives as one sequence of its real tokens.
-        With `coherent_heads`, the output projection of family "qla" is given an `Encoded`.
+        Treat each token by itself, because a padded batch arrives as one sequence of its real
+        tokens.
+
+        Args:
+            x: The tokens, (batch, tokens, width). With `coherent_heads`, an output projection of
+                the family "qla" is given an `Encoded`.
+
+        Returns:
+            A tensor or an `Encoded`, (batch, heads, tokens, head width).
         """
 
 
 class Scorer(Component, abc.ABC):
-    """Scores each query against each key."""
+    """The component that scores each query against each key."""
 
     slot = "scorer"
 
     @abc.abstractmethod
     def forward(self, q: Vectors, k: Vectors) -> Scores:
-        """Map two (batch, heads, tokens, head width) to (batch, heads, queries, keys)."""
+        """Return the scores of all pairs, (batch, heads, queries, keys).
+
+        Args:
+            q: The queries, (batch, heads, queries, head width).
+            k: The keys, (batch, heads, keys, head width).
+        """
 
 
 class Selector(Component, abc.ABC):
-    """Decides how much of each key a query keeps."""
+    """The component that decides how much of each key a query keeps."""
 
     slot = "selector"
 
     @abc.abstractmethod
     def forward(self, scores: Scores, visible: Tensor) -> Tensor:
-        """Return weights in [0, 1] of the scores' shape, 0 where `visible` is False.
+        """Choose among the keys of each query.
 
-        Booleans will do for a hard choice. A query may have no visible key.
+        Args:
+            scores: The scores, (batch, heads, queries, keys). Only the pairs that are asked for are
+                computed.
+            visible: Booleans of that shape, False where a mask hides the key. A query may have no
+                visible key.
+
+        Returns:
+            Weights from 0 to 1 of that shape, which are 0 where `visible` is False. Booleans will
+            do for a hard choice.
         """
 
 
 class Combiner(Component, abc.ABC):
-    """Sums the values, weighted by the scores."""
+    """The component that sums the values, weighted by the scores."""
 
     slot = "combiner"
 
     @abc.abstractmethod
     def forward(self, scores: Scores, keep: Tensor, v: Vectors) -> Vectors:
-        """Return (batch, heads, queries, head width); zeros for a query that keeps no key."""
+        """Combine the values for each query.
+
+        Args:
+            scores: The scores, (batch, heads, queries, keys).
+            keep: The selector's weights, of the same shape.
+            v: The values, (batch, heads, keys, head width).
+
+        Returns:
+            The sums, (batch, heads, queries, head width), with zeros for a query that keeps no key.
+        """
 
 
 class FFN(Component, abc.ABC):
-    """Transforms each token by itself."""
+    """The feed-forward step: the component that transforms each token by itself."""
 
     slot = "ffn"
 
     @abc.abstractmethod
     def forward(self, x: Tensor) -> Tensor:
-        """Map (..., width) to the same shape."""
+        """Return the transformed tokens `x`, in the same shape (..., width)."""
 
 
 class Mixer(Component, abc.ABC):
-    """The whole token-mixing sub-layer."""
+    """The component that lets tokens exchange information, as attention does."""
 
     slot = "mixer"
 
     @abc.abstractmethod
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
-        """Map (batch, tokens, width) to the same shape. True in the mask marks padding."""
+        """Return the mixed tokens, in the same shape.
+
+        Args:
+            x: The tokens, (batch, tokens, width).
+            padding_mask: Booleans, (batch, tokens), which are True at padding.
+        """

@@ -19,12 +19,20 @@ from qgt.options import Choice
 
 
 class Block(nn.Module):
-    """A pre-norm block: a token mixer and a feed-forward step, each on the residual stream.
+    """One layer of a Transformer: a token mixer, and then a feed-forward step.
 
-    It takes the arguments of `Attention`, the slots `mixer` and `ffn`, and as `context` the most
-    tokens in a sequence, for mixers that need to know. Without `norm` it has no layer norms, and
-    without `feed_forward` it is its mixer alone. In training, the share `dropout` of the entries
-    that each step adds to the stream is dropped.
+    Each step takes the layer-normalised tokens, and its result is added to the tokens.
+
+    Args:
+        width, heads, causal, bias, backend, shots, seed, noise: As for `Attention`.
+        context: The most tokens in a sequence, for mixers that need to know.
+        norm: Whether it has layer norms.
+        feed_forward: Whether it has the feed-forward step. Otherwise it is its mixer alone.
+        dropout: The share of the entries of each step's result that is dropped in training.
+        **slots: The choice of `mixer`, of `ffn`, and of the components that `Attention` takes.
+
+    Raises:
+        ConfigError: If a component or an option is unknown, or the choices do not fit together.
     """
 
     def __init__(
@@ -63,10 +71,14 @@ class Block(nn.Module):
     def forward(
         self, x: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
     ) -> Tensor:
-        """Map (..., tokens, width) to the same shape. True in `padding_mask` marks padding.
+        """Return the layer's output, in the shape of its input.
 
-        The output at padding means nothing, and no circuit is run for it. A `Transformer` that is
-        given a `cache` passes it on, with the new tokens alone.
+        Args:
+            x: The tokens, (..., tokens, width).
+            padding_mask: Booleans, (..., tokens), which are True at padding. The output there means
+                nothing, and no circuit is run for it.
+            cache: The `Cache` of the `Transformer` that this layer is in. `x` then holds the new
+                tokens alone.
         """
         batch = x.shape[:-2]
         x, padding_mask = as_sequences(x, padding_mask, self.site.width)
@@ -83,7 +95,7 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Token ids to logits: for each next token, or with `classes` for the whole sequence.
+    """A Transformer whose components are plugins. It is a language model unless it has `classes`.
 
     Args:
         vocabulary: The number of token ids.
@@ -100,6 +112,12 @@ class Transformer(nn.Module):
         placement: Choices for single layers, such as `{"layer2": {"value": "ansatz"}}`. Layers
             are named as on the bill, from "layer1".
         bias, norm, feed_forward, dropout, backend, shots, seed, noise, **slots: As for `Block`.
+        bias, norm, feed_forward, dropout, backend, shots, seed, noise: As for `Block`.
+        **slots: The choice of each component, as for `Block`, such as `scorer="hadamard"`.
+
+    Raises:
+        ConfigError: If a size, a component or an option is wrong, or the choices do not fit
+            together.
 
     >>> Transformer(32, scorer="hadamard", ffn="ansatz")(torch.tensor([[3, 1, 4]])).shape
     torch.Size([1, 3, 32])
@@ -180,11 +198,21 @@ class Transformer(nn.Module):
     def forward(
         self, ids: Tensor, padding_mask: Tensor | None = None, *, cache: Cache | None = None
     ) -> Tensor:
-        """Map (batch, tokens) to (batch, tokens, vocabulary), or to (batch, classes).
+        """Compute the logits of a batch.
 
-        True in `padding_mask`, (batch, tokens), marks padding, as `padding_id` does. What stands
-        at those places has no effect, even if it is NaN. With a `cache`, a language model runs only
-        what the last position needs and is not known yet, and gives (batch, 1, vocabulary).
+        Args:
+            ids: Token ids, (batch, tokens), or with `features` floats, (batch, tokens, features).
+            padding_mask: Booleans, (batch, tokens), which mark padding as `padding_id` does. What
+                stands at those places has no effect, even if it is NaN.
+            cache: Lets a language model run only what the last position needs and is not known yet.
+
+        Returns:
+            The logits of each next token, (batch, tokens, vocabulary), or of the classes, (batch,
+            classes). With a cache they are those of the last position, (batch, 1, vocabulary).
+
+        Raises:
+            ConfigError: If a shape or a dtype is wrong, or an id is not in the vocabulary.
+            LimitError: If there are more tokens than the context holds.
         """
         self._check(ids)
         padding = self._padding(ids, padding_mask)
@@ -246,7 +274,10 @@ class Transformer(nn.Module):
         return _mean(x, padding) if self.class_token is None else x[..., 0, :]
 
     def random_inputs(self, count: int) -> Tensor:
-        """Draw inputs that fill the context and hold no padding, from torch's global generator."""
+        """Return `count` random inputs that fill the context and hold no padding.
+
+        They are drawn from torch's global generator.
+        """
         if isinstance(self.tokens, nn.Linear):
             return torch.randn(count, self.context, self.tokens.in_features)
         ids = [i for i in range(self.tokens.num_embeddings) if i != self.padding_id]

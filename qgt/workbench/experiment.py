@@ -114,7 +114,16 @@ def evaluate(
     repeats: int | None = None,
     monitor: Monitor = SILENT,
 ) -> dict[str, Any]:
-    """Return the JSON data of `qgt evaluate`: `open_run(folder, overrides).evaluate(...)`."""
+    """Score a saved run, and return the JSON data of `qgt evaluate`.
+
+    Args:
+        folder, overrides: As for `open_run`.
+        limit, repeats, monitor: As for `Run.evaluate`.
+
+    Raises:
+        RunError: If the folder cannot be read.
+        DataError: If the data cannot be read, or is not of the kind that the model takes.
+    """
     run = open_run(folder, overrides)
     return run.evaluate(limit=limit, repeats=repeats, monitor=monitor).as_dict()
 

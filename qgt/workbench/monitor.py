@@ -7,10 +7,10 @@ class Monitor:
     """Receives messages, progress and numbers, and ignores them. A subclass shows or logs them."""
 
     def note(self, message: str) -> None:
-        """Receive a message that is worth keeping."""
+        """Receive a `message` that is worth keeping, such as how the data was read."""
 
     def progress(self, label: str, done: int, total: int) -> None:
-        """Receive how far the current stretch of work has come."""
+        """Receive the news that `done` of `total` steps of the work called `label` are finished."""
 
     def record_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
         """Receive the numbers of training.

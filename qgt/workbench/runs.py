@@ -128,7 +128,10 @@ class Run(Result):
     def predict_proba(self, inputs: Any, *, monitor: Monitor = SILENT) -> NDArray[Any]:
         """Return probabilities, (inputs, classes), in the order of `vocabulary.classes`.
 
-        A language model gives those of the next token. The arguments are those of `predict`.
+        A language model gives those of the next token.
+
+        Args:
+            inputs, monitor: As for `predict`.
 
         Raises:
             ConfigError: If the task has no probabilities.
@@ -194,7 +197,10 @@ class Run(Result):
         return Evaluation(run.task, {"run": self.folder and str(self.folder), **result})
 
     def test_examples(self, monitor: Monitor = SILENT) -> tuple[Examples, Splits | None]:
-        """Return the examples that `evaluate` scores, and the splits if they are one of them."""
+        """Return the examples that `evaluate` scores, and the splits if they are the test split.
+
+        Notes on the data go to `monitor`.
+        """
         data = resolve_data(self.config.data)
         if self._test is not None and data.source == self.source and not holder_of(self.source):
             return self._test, None
@@ -239,6 +245,10 @@ class Run(Result):
 
         It holds no checkpoint. To be able to resume training, give `qgt.fit` an `out` instead.
 
+        Args:
+            folder: Where to write.
+            overwrite: Whether to replace a run that is there.
+
         Raises:
             RunError: If the folder holds other files, or a run and `overwrite` is not set.
         """
@@ -247,9 +257,12 @@ class Run(Result):
         return path
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Run":
-        """Return a run with these weights under other config keys, such as "backend.shots".
+        """Return a run with the same weights under other config keys.
 
         Its `result` stays that of training.
+
+        Args:
+            settings: The keys to change, such as `{"backend.shots": 1000}`.
 
         Raises:
             RunError: If the weights do not fit the new settings.
@@ -347,6 +360,9 @@ def load(folder: str | Path, **overrides: Any) -> Transformer:
     Args:
         folder: A folder that `qgt train` wrote.
         **overrides: Sections to lay over its config, such as `backend={"shots": 1000}`.
+
+    Raises:
+        RunError: If the folder cannot be read, or its weights do not fit the overrides.
     """
     return open_run(folder, overrides).model
 

@@ -42,9 +42,9 @@ def from_pennylane(
     Args:
         circuit: What to import. The numbers on a tape stay fixed.
         *arguments: Examples of a function's arguments, for one row. Of floats and their arrays only
-            the shapes count: they are flattened and become `Weight`s, in the signature's order.
+            the shapes count: they are flattened and become weights, in the signature's order.
             Other arguments, such as a number of layers, are passed on as they are.
-        input_names: The arguments that become `Input`s, each a group of its own. By default it
+        input_names: The arguments that become inputs, each a group of its own. By default it
             is the one named "inputs", if there is one, as in PennyLane's `TorchLayer`.
         **keywords: As `arguments`, by name.
 

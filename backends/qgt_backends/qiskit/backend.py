@@ -35,7 +35,7 @@ class QiskitBackend(SdkBackend[QuantumCircuit]):
     """Aer's state-vector simulator, or a `device` that is sampled.
 
     The device is a `BackendV2`, a fake device's name such as "FakeManilaV2", or the name of a real
-    IBM device, which starts with "ibm_".
+    IBM device, which starts with `ibm_`.
 
     Attributes:
         layout: The device's qubit on which each qubit starts. By default the device's

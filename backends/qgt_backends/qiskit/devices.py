@@ -29,7 +29,11 @@ _SEED_SPACING = 2113
 def fake_device(name: str) -> BackendV2:
     """Return IBM's offline snapshot of a device, with its wiring and calibrated noise.
 
-    `name` is a class of `qiskit_ibm_runtime.fake_provider`. Nothing is contacted.
+    Args:
+        name: A class of `qiskit_ibm_runtime.fake_provider`. Nothing is contacted.
+
+    Raises:
+        ConfigError: If there is no such class.
 
     >>> fake_device("FakeManilaV2").num_qubits
     5

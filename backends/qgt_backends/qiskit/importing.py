@@ -47,7 +47,7 @@ def from_qiskit(
     Args:
         circuit: Qiskit's circuit.
         inputs: The parameters that become `Input(0)`, `Input(1)` and so on. The others become
-            `Weight`s, in the order of `circuit.parameters`.
+            weights, in the order of `circuit.parameters`.
         apply_layout: Whether a transpiled circuit gets back the qubits that it had before. SWAPs
             at the end then undo its routing, and the device's idle qubits are left out.
 

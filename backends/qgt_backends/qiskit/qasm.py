@@ -33,7 +33,7 @@ def from_qasm(source: str | Path, *, inputs: Sequence[str] = ()) -> Circuit:
         source: The program's text, or the `Path` of a UTF-8 file that holds it. Only the standard
             gate libraries can be included.
         inputs: The names of the parameters that become `Input(0)`, `Input(1)` and so on. The
-            others become `Weight`s in the order of their declarations: see `qasm_parameters`.
+            others become weights in the order of their declarations: see `qasm_parameters`.
 
     Returns:
         The circuit, without the program's final measurements.

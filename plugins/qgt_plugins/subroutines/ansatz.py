@@ -53,14 +53,23 @@ class Ansatz:
             )
 
     def size(self, qubits: int) -> int:
-        """Return how many angles it has on that many qubits."""
+        """Return how many angles it has on a number of `qubits`.
+
+        Raises:
+            LimitError: If the circuit would have more gates than QGT_MAX_GATES.
+        """
         turns, pairs = qubits * len(self.gates), self._pair_count(qubits)
         what = f"A circuit of {self.layers:,} layers on {qubits:,} qubits"
         require_gates(self.layers * (turns + pairs), what, "Lower its layers or qubits")
         return self.layers * (turns + (0 if self.entangler in _FIXED else pairs))
 
     def new_angles(self, qubits: int, *batch: int) -> nn.Parameter:
-        """Return trainable angles (*batch, size), as `start` says."""
+        """Return trainable angles, (..., size), which begin as `start` says.
+
+        Args:
+            qubits: The number of qubits.
+            *batch: The leading shape, such as the number of heads.
+        """
         self._warn_of_plateau(qubits)
         zeros = torch.zeros(*batch, self.size(qubits))
         if self.start == "small":
@@ -70,9 +79,12 @@ class Ansatz:
     def operations(
         self, qubits: Sequence[int], angles: Iterable[Parameter], between: Sequence[Operation] = ()
     ) -> list[Operation]:
-        """Return its operations on `qubits`, with the operations `between` each two layers.
+        """Return the operations of the circuit.
 
-        A layer takes its `angles` by qubit and gate, and then by pair.
+        Args:
+            qubits: The qubits to act on.
+            angles: Its `size` angles. A layer takes them by qubit and gate, and then by pair.
+            between: Operations to put between each two layers, such as loading the data again.
         """
         supply, steps = iter(angles), list[Operation]()
         for layer in range(self.layers):

@@ -19,15 +19,18 @@ __all__ = ["BlockEncoding"]
 
 @attrs.frozen(eq=False, kw_only=True)
 class BlockEncoding:
-    """A circuit that takes x on `source` to (matrix / alpha) x on `target`.
+    """A circuit that multiplies a quantum state by a matrix.
 
-    That holds where all other qubits start as 0 and end as 0.
+    It takes x on `source` to (matrix / alpha) x on `target`, in the part of the state where all
+    other qubits start as 0 and end as 0.
 
     Attributes:
-        circuit: Reads `inputs`, whose leading shapes are those of the matrices.
+        circuit: The circuit.
+        inputs: The values of its inputs, whose leading shapes are those of the matrices.
+        source, target: The qubits that hold the vector before, and after.
         matrix: (..., rows, columns). It is used only for gradients that the circuit cannot
             carry, and requires a gradient only if some part of it has such a one.
-        alpha: The subnormalisation of each matrix.
+        alpha: The factor by which each matrix is shrunk to fit into a unitary.
     """
 
     circuit: Circuit
@@ -49,9 +52,11 @@ class BlockEncoding:
         return torch.finfo(self.matrix.dtype).eps * (numbers + 16)
 
     def apply(self, x: Encoded, runner: Runner) -> Encoded:
-        """Return the matrix times x, unmeasured. Their batches broadcast.
+        """Return the matrix times some vectors, unmeasured.
 
-        `runner` reads x out if the gradient of a zero part of the matrix needs it.
+        Args:
+            x: The vectors. Their batch broadcasts with that of the matrices.
+            runner: Reads `x` out, if the gradient of a zero part of the matrix needs it.
         """
         circuit, data, flags = _applied(
             x.circuit, x.data, len(x.inputs), self.circuit, self.source, self.target

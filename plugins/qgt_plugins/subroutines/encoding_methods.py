@@ -24,7 +24,15 @@ _MOST_ENTRIES = 2**22
 
 
 def block_encode(matrix: Tensor, method: Method = "columns") -> BlockEncoding:
-    """Return the block encoding of each matrix.
+    """Return a circuit that multiplies a state by a matrix.
+
+    Args:
+        matrix: One matrix or several, (..., rows, columns).
+        method: How the circuit is built: by loading the "columns" as states, as a sum of "pauli"
+            words, or from the "svd".
+
+    Raises:
+        LimitError: If the matrix has too many entries.
 
     >>> encoding = block_encode(torch.tensor([[1.0, 2.0], [2.0, 4.0]]))
     >>> encoding.alpha, len(encoding.flags)

@@ -35,14 +35,23 @@ class ForEachHead(abc.ABC):
         """Return its operations on `qubits`."""
 
     def head_angles(self, component: Component, width: int) -> nn.Parameter:
-        """Return angles (heads, size) for the qubits on which `component` loads that width."""
+        """Return trainable angles for each head, (heads, size).
+
+        Args:
+            component: The component that will own them. Its loader decides the number of qubits.
+            width: The width of the vectors that it loads.
+        """
         state = component.load(torch.zeros(1, width))
         return self.new_angles(len(state.data), component.site.heads)
 
     def after(self, state: Encoded, angles: Tensor) -> Encoded:
-        """Return the features that it makes of states (batch, heads, ...), keeping the scale.
+        """Return the states of features that this circuit makes of other states.
 
-        It acts on the first data qubits, as many as both the state and `angles` have.
+        It acts on the first data qubits, as many as both the states and the angles have.
+
+        Args:
+            state: The states, (batch, heads, ...). Their scale is kept.
+            angles: What `head_angles` returned.
         """
         data = state.data
         while self.size(len(data)) > angles.shape[-1]:

@@ -27,7 +27,13 @@ _FUNCTIONS: dict[str, tuple[Callable[[Any], Any], complex | None]] = {
 
 @attrs.frozen
 class Approximation:
-    """A polynomial on [`low`, `high`], by its Chebyshev `coefficients`, and its largest error."""
+    """A polynomial that approximates a function on an interval.
+
+    Attributes:
+        coefficients: Its Chebyshev coefficients, from degree 0 up.
+        low, high: The ends of the interval.
+        error: Its largest distance from the function there.
+    """
 
     coefficients: tuple[float, ...]
     low: float
@@ -42,10 +48,16 @@ class Approximation:
 
 @functools.lru_cache(maxsize=256)
 def approximate(function: str, low: float, high: float, error: float) -> Approximation:
-    """Return the shortest cut of a function's Chebyshev series that is within `error` of it.
+    """Return the shortest start of a function's Chebyshev series that is close enough to it.
 
-    The functions are "exp", "gelu", "reciprocal", "silu" and "tanh". The error is measured at
-    4,097 Chebyshev points.
+    Args:
+        function: "exp", "gelu", "reciprocal", "silu" or "tanh".
+        low, high: The ends of the interval.
+        error: The largest error allowed. It is measured at 4,097 Chebyshev points.
+
+    Raises:
+        ConfigError: If the function is unknown, or the interval or the error is not usable.
+        LimitError: If the degree would be too high.
 
     >>> approximate("exp", -1, 1, 1e-6).degree
     7
@@ -68,10 +80,18 @@ def approximate(function: str, low: float, high: float, error: float) -> Approxi
 def bernstein_degree(
     function: str, low: float, high: float, error: float, rho: float | None = None
 ) -> int:
-    """Return a degree D with 2 M / (rho^D (rho - 1)) <= `error`, which is sure to be enough.
+    """Return a degree of polynomial that is sure to approximate a function well enough.
 
-    M is the function's largest modulus on the Bernstein ellipse `rho`. Without `rho`, the best
-    ellipse that holds no singularity is taken.
+    It is the least D with 2 M / (rho^D (rho - 1)) <= `error`, where M is the function's largest
+    modulus on the Bernstein ellipse `rho`.
+
+    Args:
+        function, low, high, error: As for `approximate`.
+        rho: The size of the ellipse. By default, the best one that holds no singularity is taken.
+
+    Raises:
+        ConfigError: If `rho` is not above 1, or its ellipse holds a singularity.
+        LimitError: If the function overflows on the ellipse.
 
     >>> bernstein_degree("exp", -1, 1, 1e-6, rho=1.5), bernstein_degree("exp", -1, 1, 1e-6)
     (41, 8)

@@ -89,10 +89,23 @@ def search(
     visible: Tensor | None = None,
     runner: Runner | None = None,
 ) -> Found:
-    """Search the last axis of `scores` (..., keys), among the keys that are `visible`.
+    """Find the best keys of each query by Grover search.
 
-    Hold k random keys. Amplify the unseen keys that beat the worst one held, measure a key,
-    verify it, and swap it in if it is better. Stop at the budget or when all keys are seen.
+    The search holds k random keys. It amplifies the unseen keys that beat the worst one held,
+    measures a key, verifies it, and swaps it in if it is better. It stops at its budget, or when
+    all keys have been seen.
+
+    Args:
+        scores: The scores, (..., queries, keys).
+        options: What to search for, and how.
+        visible: Booleans that are True at the keys to search among; by default all.
+        runner: Runs the circuits. By default they run exactly on `native`.
+
+    Returns:
+        The keys that were found, and the oracle calls that it took.
+
+    Raises:
+        ConfigError: If the scores have no axis of queries, or do not suit the oracle.
 
     >>> found = search(torch.tensor([[0.1, 0.9, -2.0, 0.4, 0.7]]), Search(k=2))
     >>> found.keep.int()

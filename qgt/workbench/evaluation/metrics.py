@@ -25,7 +25,7 @@ def confusion(targets: Tensor, probabilities: Tensor) -> Tensor:
 
 
 def macro_f1(matrix: Tensor) -> float:
-    """Return the mean F1 of the classes that occur in a confusion matrix, true or predicted."""
+    """Return the mean F1 of the classes that occur in a confusion `matrix`, true or predicted."""
     both = (matrix.sum(0) + matrix.sum(1)).double()
     return float((2 * matrix.diagonal() / both)[both > 0].mean())
 
@@ -39,9 +39,10 @@ def bigram(splits: Splits, examples: Examples) -> float:
 
 
 def bigram_model(splits: Splits) -> Predictor:
-    """Fit an interpolated Kneser-Ney bigram to the training split.
+    """Fit an interpolated Kneser-Ney bigram to the training examples of `splits`.
 
-    The discount is 0.75. The lowest order is discounted too, towards a uniform choice.
+    A bigram predicts each token from the one before it. The discount is 0.75. The lowest order is
+    discounted too, towards a uniform choice.
 
     Returns:
         A function from token ids, (...), to the next token's log-probabilities, (..., tokens).

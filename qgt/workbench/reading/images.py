@@ -101,7 +101,14 @@ def as_pixels(images: NDArray[Any]) -> NDArray[Any] | None:
 
 
 def read_cifar(paths: Sequence[Path]) -> Rows:
-    """Read CIFAR-10's binary batches, with class names from the `batches.meta.txt` beside them."""
+    """Return the labelled images of CIFAR-10's binary batches.
+
+    Args:
+        paths: The files. The names of the classes come from a `batches.meta.txt` beside them.
+
+    Raises:
+        DataError: If a file is no such batch.
+    """
     meta = paths[0].with_name("batches.meta.txt")
     classes = read_text(meta, "utf-8").split() if meta.exists() else list("0123456789")
     batches = []

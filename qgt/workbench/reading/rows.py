@@ -24,7 +24,7 @@ def text_rows(texts: Iterable[str], labels: Sequence[str] | None = None, **rest:
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """Return the text that `decode_file` does, without its notes."""
+    """Return the text of the file `path` in an `encoding`, as `decode_file` does, without notes."""
     return decode_file(path, encoding)[0]
 
 

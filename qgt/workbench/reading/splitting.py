@@ -49,9 +49,17 @@ def hold_out_fold(parts: Mapping[str, Rows], config: Config) -> dict[str, Rows]:
 def stratified(
     labels: Sequence[str], shares: Sequence[float], seed: int
 ) -> list[NDArray[np.int64]]:
-    """Return disjoint row numbers for each share and then for the rest, each class in proportion.
+    """Split rows at random, so that each class keeps its proportion in each part.
 
-    A share has a row of each class, as long as that leaves one for the rest.
+    A part has a row of each class, as long as that leaves one for the rest.
+
+    Args:
+        labels: The class of each row.
+        shares: The share of the rows for each part, such as `[0.1, 0.1]`.
+        seed: Decides the draw.
+
+    Returns:
+        The row numbers of each part, and then those of the rest.
     """
     rng, keys = np.random.default_rng(seed), {label: fold(label) for label in set(labels)}
     groups = defaultdict(list)

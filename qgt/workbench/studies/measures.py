@@ -16,14 +16,20 @@ With `RowScores` among them, intervals count the sampling of the test set as wel
 
 
 class Measure(abc.ABC):
-    """A plugin of the slot `measure`. As an attrs class, its fields are a study's `options`."""
+    """What a study measures at each point of its grid. Register a subclass in the slot `measure`.
+
+    If the subclass is an attrs class, its fields are the study's `options`.
+    """
 
     def check(self, config: Config) -> None:  # noqa: B027
-        """Raise a `QgtError` if the config cannot be measured. It is called before any run."""
+        """Raise a `QgtError` if `config` cannot be measured. It is called before any run."""
 
     @abc.abstractmethod
     def __call__(self, config: Config) -> Results:
-        """Measure one config. All randomness must follow from `config.train.seed`."""
+        """Return the results for one `config`, by name.
+
+        All randomness must follow from `config.train.seed`.
+        """
 
 
 def make_measure(name: str, options: Mapping[str, Any]) -> Measure:

@@ -36,7 +36,12 @@ class RowScores:
 
     @classmethod
     def of(cls, task: Task, scored: Scored) -> "RowScores":
-        """Return the loss and the task's metric on a test split, as `score` gave them."""
+        """Return the row scores of the loss and of the task's metric.
+
+        Args:
+            task: The task, which names the metric and says which rows depend on each other.
+            scored: What `score` returned for the test split.
+        """
         groups, metric = group_rows(len(scored), task.block), f"test.{task.metric.name}"
 
         def totals(values: Tensor) -> list[float]:
@@ -52,7 +57,10 @@ class RowScores:
         )
 
     def influence(self, result: str) -> NDArray[np.float64] | None:
-        """Return how far each group moves a result, to first order, or None if it is not kept."""
+        """Return how far each group moves a `result` such as "test.loss", to first order.
+
+        It is None for a result that has no totals here.
+        """
         name = "test.loss" if result == "test.perplexity" else result
         if name not in self.totals:
             return None
