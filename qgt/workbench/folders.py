@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 import safetensors
@@ -59,6 +60,33 @@ def claim(
                 with contextlib.suppress(OSError):
                     (folder / _LOCK).unlink(missing_ok=True)
                     folder.rmdir()
+
+
+@contextlib.contextmanager
+def claim_for(
+    marker: Path, kind: str, title: str, read: Callable[[Path], Mapping[str, Any]]
+) -> Iterator[None]:
+    """Lock the folder of a study or an audit, if it is new, empty or has the same title.
+
+    Args:
+        marker: The file in the folder that holds the title.
+        kind: What messages call the work, such as "study".
+        title: The title of the work.
+        read: Returns the content of that file, given the folder.
+    """
+    folder = marker.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    if marker.exists():
+        if (other := read(folder)["title"]) != title:
+            raise RunError(f"{folder} holds another {kind}, {other!r}. Give another --out.")
+    elif any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
+    try:
+        lock = filelock.FileLock(folder / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise RunError(f"Another process is working in {folder}. Let it end first.") from None
+    with lock:
+        yield
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import filelock
 
 from qgt.errors import QgtError, RunError
 from qgt.limits import read_json
 from qgt.workbench.audit.bench import Finding
-from qgt.workbench.folders import reading, write
+from qgt.workbench.folders import claim_for, reading, write
 
 FORMAT = 1
 OUTCOME = "audit.json"
@@ -24,17 +23,7 @@ RETRAINING = "retraining"
 @contextlib.contextmanager
 def claim(folder: Path, title: str) -> Iterator[None]:
     """Lock a folder that is new, empty or this audit's own."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if (folder / OUTCOME).exists():
-        if (other := _read(folder)["title"]) != title:
-            raise RunError(f"{folder} holds another audit, {other!r}. Give another --out.")
-    elif any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
-    try:
-        lock = filelock.FileLock(folder / ".lock", timeout=0).acquire()
-    except filelock.Timeout:
-        raise RunError(f"Another process is working in {folder}. Let it end first.") from None
-    with lock:
+    with claim_for(folder / OUTCOME, "audit", title, _read):
         if not (folder / OUTCOME).exists():
             save_outcome(folder, {"title": title})
         yield

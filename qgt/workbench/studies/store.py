@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import filelock
 
 from qgt.errors import RunError
 from qgt.limits import read_json
-from qgt.workbench.folders import reading, write
+from qgt.workbench.folders import claim_for, reading, write
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.row_scores import RowScores
 from qgt.workbench.studies.trials import Label, Trial
@@ -78,17 +77,7 @@ class Stored:
 @contextlib.contextmanager
 def claim(folder: Path, title: str) -> Iterator[None]:
     """Lock a folder that is new, empty or this study's own."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if (folder / PLAN).exists():
-        if (other := _plan(folder)["title"]) != title:
-            raise RunError(f"{folder} holds another study, {other!r}. Give another --out.")
-    elif any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise RunError(f"{folder} holds other files. Give --out a new or empty folder.")
-    try:
-        lock = filelock.FileLock(folder / ".lock", timeout=0).acquire()
-    except filelock.Timeout:
-        raise RunError(f"Another process is working in {folder}. Let it end first.") from None
-    with lock:
+    with claim_for(folder / PLAN, "study", title, _plan):
         yield
 
 
