@@ -56,6 +56,7 @@ def section(name: str) -> str:
     call, operation = example(name)
     circuit = Circuit(max(operation.qubits, default=0) + 1, [operation])
     meaning = " ".join(inspect.getdoc(getattr(ops, name)).split("\n\n")[0].split())
+    meaning = meaning.replace("Return ", f"`{name}` is ", 1)
     parts = [f"## {name}", meaning, f"```text\n{call}\n\n{matrix(circuit)}\n```"]
     if circuit.qubits > 1 and name != "CX":
         drawing = "\n".join(map(str.rstrip, draw(lower(circuit).circuit).splitlines()))

@@ -25,7 +25,7 @@ __all__ = [
     "Rows",
     "Table",
     "Target",
-    "fold",
+    "normalize_name",
 ]
 
 TEXT_NAMES = ("text", "sentence", "review", "content", "message", "tweet", "comment", "body")
@@ -196,10 +196,12 @@ class Reader(abc.ABC):
         """
 
 
-def fold(name: str) -> str:
-    """Return what the spellings of one label or column name have in common.
+def normalize_name(name: str) -> str:
+    """Return a label or a column's `name` in the form that all its spellings share.
 
-    >>> fold(" Very  GOOD. "), fold("1.0")
+    Case, spacing, a final full stop and the ".0" of a whole number make no difference.
+
+    >>> normalize_name(" Very  GOOD. "), normalize_name("1.0")
     ('very good', '1')
     """
     plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())

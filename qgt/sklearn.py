@@ -183,7 +183,7 @@ def _prepare(config: Config, rows: Rows) -> tuple[Task, Splits]:
     task = kind(config, kind.fit(parts["train"], config))
     examples = {name: task.examples(part)[0] for name, part in parts.items()}
     valid = examples.get("valid", examples["train"])
-    vocabulary = attrs.evolve(task.vocabulary, counts=task.count(examples["train"]))
+    vocabulary = attrs.evolve(task.vocabulary, counts=task.count_answers(examples["train"]))
     return kind(config, vocabulary), Splits(examples["train"], valid, valid, vocabulary)
 
 

@@ -197,7 +197,7 @@ class Task(abc.ABC):
         return Metric()
 
     @property
-    def block(self) -> int:
+    def block_length(self) -> int:
         """How many neighbouring test examples depend on each other, as a series' windows do."""
         return 1
 
@@ -260,7 +260,7 @@ class Task(abc.ABC):
         """
         return {}
 
-    def count(self, train: Examples) -> tuple[int, ...]:
+    def count_answers(self, train: Examples) -> tuple[int, ...]:
         """Return the `Vocabulary.counts` of the examples `train`, if `floor` needs any."""
         return ()
 

@@ -23,8 +23,8 @@ ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("public-api.txt")
 PUBLIC = """
     qgt.circuit qgt.circuit.ops qgt.execution qgt.model qgt.config qgt.dataset qgt.errors
-    qgt.limits qgt.task qgt.reader qgt.sklearn
-    qgt.options qgt.registry qgt.huggingface qgt.workbench qgt qgt_conformance
+    qgt.limits qgt.task qgt.sklearn
+    qgt.options qgt.registry qgt.huggingface qgt.workbench qgt.reader qgt qgt_conformance
     qgt_backends.native qgt_backends.braket qgt_backends.cirq qgt_backends.pennylane
     qgt_backends.mps qgt_backends.sdk
     qgt_backends.qiskit qgt_plugins.subroutines.polynomials qgt_plugins.subroutines.search
@@ -171,6 +171,59 @@ def test_outsiders_import_only_public_names(pattern, own):
             used |= {(path.name, name) for name in borrowed(source) if name.startswith("qgt")}
     assert used
     assert not {(file, n) for file, n in used if n not in allowed and n.split(".")[0] != own}
+
+
+def unexplained(signature, docstring):
+    """Return the parameters that have no entry in a section, and are not named in backticks."""
+    entries = re.findall(r"^ +([\w*, ]+):", docstring, re.M)
+    named = {*re.findall(r"\w+", " ".join(entries)), *re.findall(r"`(\w+)`", docstring)}
+    return [name for name in signature.parameters if name not in {*named, "self"}]
+
+
+def ours(value):
+    return getattr(value, "__module__", "").startswith("qgt")
+
+
+def constructor_faults(cls):
+    sections = [field.type for field in attrs.fields(Config)]  # configuration.md has their keys.
+    if cls in sections or not ours(cls.__init__):
+        return []
+    docstrings = "\n".join(base.__doc__ or "" for base in cls.__mro__ if ours(base))
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    private = {field.alias for field in fields if field.name.startswith("_")}
+    return sorted(set(unexplained(inspect.signature(cls.__init__), docstrings)) - private)
+
+
+def docstring_faults(subject, value):
+    if not (docstring := value.__doc__ if inspect.isclass(value) else inspect.getdoc(value)):
+        yield f"{subject} has no docstring"
+    elif inspect.isclass(value):
+        yield from (f"{subject} does not explain {name}" for name in constructor_faults(value))
+        for name in members(value):
+            member = getattr(value, name, None)
+            if isinstance(member, property) or (inspect.isroutine(member) and ours(member)):
+                yield from docstring_faults(f"{subject}.{name}", member)
+    elif callable(value) and value.__module__ != "qgt.circuit.ops":  # A gate needs one sentence.
+        missing = unexplained(inspect.signature(value), docstring)
+        yield from (f"{subject} does not explain {name}" for name in missing)
+
+
+def test_public_names_explain_their_parameters():
+    public = [(name, value) for name, value in exported() if ours(value) and callable(value)]
+    assert len(public) > 200
+    assert not [fault for name, value in public for fault in docstring_faults(name, value)]
+
+
+def test_a_missing_docstring_and_a_missing_parameter_are_noticed():
+    def area(width, height, unit):
+        """Return the area for some `width`, in a unit.
+
+        Args:
+            height: How high it is.
+        """
+
+    assert list(docstring_faults("area", area)) == ["area does not explain unit"]
+    assert list(docstring_faults("f", lambda: 0)) == ["f has no docstring"]
 
 
 if __name__ == "__main__":

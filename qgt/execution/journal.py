@@ -72,7 +72,7 @@ class Journal:
         """Whether a command of this name has left a journal."""
         return bool(self.name) and self._own_path().exists()
 
-    def file(self, batch: str) -> JournalFile:
+    def _opened_file(self, batch: str) -> JournalFile:
         """Return this command's file. The first `batch` that it sends finds an earlier attempt."""
         with self._guard:
             if self._file is None:
@@ -87,14 +87,14 @@ class Journal:
                 self._take_up(self._file)
             return self._file
 
-    def write(self, entry: Entry, results: Mapping[int, Array] | None = None) -> Entry:
+    def _write(self, entry: Entry, results: Mapping[int, Array] | None = None) -> Entry:
         """Store an entry and count it against the budget."""
-        self.file(entry.batch).write(entry, results)
+        self._opened_file(entry.batch).write(entry, results)
         budget.count_entry(entry)
         return entry
 
     @contextlib.contextmanager
-    def turn(self, batch: str, *, calibrates: bool = False) -> Iterator[int]:
+    def _turn(self, batch: str, *, calibrates: bool = False) -> Iterator[int]:
         """Yield how many equal batches came before this one. One that fails keeps its turn."""
         with self._guard:
             if self._has_failed and not calibrates:  # Any input has the same calibrations.

@@ -46,7 +46,7 @@ def run_remotely(name: str, backend: Backend, job: Job) -> Tensor:
     order = _Order(name, backend, job, current_journal())
     if backend.budget is None:
         order.check_budget([range(job.bindings.rows)])
-    with order.journal.turn(order.batch, calibrates=job.calibrating is not None) as turn:
+    with order.journal._turn(order.batch, calibrates=job.calibrating is not None) as turn:
         return order.fill(turn)
 
 
@@ -61,7 +61,7 @@ class _Order:
         self.open: dict[str, Entry] = {}  # By tag, in the order of their submission.
 
     def fill(self, turn: int) -> Tensor:
-        file = self.journal.file(self.batch)
+        file = self.journal._opened_file(self.batch)
         for entry in (entry for entry in file.entries(self.batch) if entry.turn == turn):
             self.results |= file.results(entry)
             if entry.is_open:
@@ -174,7 +174,7 @@ class _Order:
         )
 
     def _write(self, entry: Entry, results: dict[int, Array] | None = None) -> Entry:
-        self.open[entry.tag] = self.journal.write(entry, results)
+        self.open[entry.tag] = self.journal._write(entry, results)
         if not entry.is_open:
             del self.open[entry.tag]
         return entry

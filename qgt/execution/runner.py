@@ -134,7 +134,7 @@ class Runner:
         runner.postprocessing = attrs.evolve(self.postprocessing, **changes)
         return runner
 
-    def marked(self, circuit: Circuit, flags: tuple[int, ...]) -> Circuit:
+    def _marked(self, circuit: Circuit, flags: tuple[int, ...]) -> Circuit:
         """Return `circuit` with its entanglers marked, if a control may remove them anywhere.
 
         Its `flags` must read 0. The marks stay right when a later stage extends and runs it.
@@ -170,7 +170,7 @@ class Runner:
         bindings, dtype = bind(circuit, inputs, weights, where)
         postprocessing = declared(self.postprocessing, circuit)
         if control and control.unentangled:
-            circuit = without_entanglers(self.marked(circuit, measurement.flags))
+            circuit = without_entanglers(self._marked(circuit, measurement.flags))
         call = Call(
             stage=stage,
             circuit=circuit,

@@ -160,8 +160,8 @@ class Attention(nn.Module):
                 the scores. It may also broadcast to (batch, heads, tokens, keys).
             skip_padding: Whether padding among the tokens runs no circuit at all, and gives zeros.
             cache: The `Cache` of the `Transformer` that this layer is in.
-            *as_torch, **torch_options: The value and the further arguments of a call in torch's
-                form.
+            *as_torch: The value and the further arguments of a call in torch's form.
+            **torch_options: The keywords of such a call.
 
         Raises:
             ConfigError: If a shape or dtype does not fit.

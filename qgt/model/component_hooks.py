@@ -20,7 +20,7 @@ def mark_entanglers(component: "Component", _: object, output: Any) -> Any:
         output.test = mark_entanglers(component, _, output.test)
     if not isinstance(output, Encoded):
         return output
-    circuit = component.site.runner.marked(output.circuit, output.flags)
+    circuit = component.site.runner._marked(output.circuit, output.flags)
     return output if circuit is output.circuit else attrs.evolve(output, circuit=circuit)
 
 

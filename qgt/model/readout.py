@@ -36,7 +36,7 @@ def read(x: Vectors, runner: Runner) -> Tensor:
     outcomes = Probabilities((x.circuit.qubits, *x.data), flags=x.flags)
     factor = x.scale * math.sqrt(2 ** len(x.data))
     runner = runner.scaled(factor, signed=x.width)
-    circuit = _interfered(runner.marked(x.circuit, x.flags), x.data)
+    circuit = _interfered(runner._marked(x.circuit, x.flags), x.data)
     chances = runner.run(circuit, outcomes, x.inputs, where=where)
     plus, minus = chances.chunk(2, -1)
     values = (plus - minus)[..., : x.width] * factor.unsqueeze(-1)

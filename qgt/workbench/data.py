@@ -121,7 +121,7 @@ def load_data(config: Config, vocabulary: Vocabulary | None = None) -> tuple[Con
             f"The data set {config.data.source!r} has another vocabulary than this run. "
             "Use data of the kind that the run was trained on."
         )
-    counts = make_task(config, splits.vocabulary).count(splits.train)
+    counts = make_task(config, splits.vocabulary).count_answers(splits.train)
     return config, attrs.evolve(splits, vocabulary=attrs.evolve(splits.vocabulary, counts=counts))
 
 

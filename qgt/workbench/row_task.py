@@ -35,7 +35,7 @@ class RowTask(Task):
 
     @classmethod
     def settle(cls, config: Config, rows: Rows) -> Config:
-        """Return the config with its shares, its tokenizer and its context written out."""
+        """Return `config` with its shares, and with a tokenizer and a context that suit `rows`."""
         data = token_defaults(config.data, rows)
         data = attrs.evolve(data, valid=data.valid or cls.share, test=data.test or cls.share)
         patches = data.patch and as_patches(rows.take(np.arange(1)), data.patch).inputs.shape[1]
@@ -46,7 +46,14 @@ class RowTask(Task):
     def splits(
         cls, parts: Mapping[str, Rows], config: Config, vocabulary: Vocabulary | None
     ) -> Splits:
-        """Cut the missing splits from "train", fit the vocabulary, and encode each split."""
+        """Cut the missing splits from "train", fit the vocabulary, and encode each split.
+
+        Args:
+            parts, config, vocabulary: As for `Task.splits`.
+
+        Raises:
+            DataError: If the rows are too few to leave some for each split.
+        """
         notes = [note for rows in parts.values() for note in rows.notes]
         notes += cls.review(parts["train"], config)
         if config.data.folds:
@@ -72,14 +79,20 @@ class RowTask(Task):
 
     @classmethod
     def review(cls, rows: Rows, config: Config) -> list[str]:
-        """Return notes on the rows before they are split, or raise a `DataError` if unfit."""
+        """Return notes on the `rows` under a `config`, before they are split. By default none.
+
+        Raise a `DataError` here if the task cannot use the rows.
+        """
         return []
 
     @classmethod
     def cut(cls, rows: Rows, shares: Mapping[str, float], config: Config) -> dict[str, Rows]:
-        """Return random rows for each share by name, and the rest as "train".
+        """Return random rows for each split by name, and the rest as "train".
 
-        Rows with labels are drawn so that each class keeps its proportion.
+        Args:
+            rows: The rows to split. If they have labels, each class keeps its proportion.
+            shares: The share of the rows for "valid", "test" or both.
+            config: Its `train.seed` decides the draw.
         """
         strata = rows.labels or [""] * len(rows)
         places = stratified(strata, list(shares.values()), config.train.seed)
@@ -87,7 +100,12 @@ class RowTask(Task):
 
     @classmethod
     def fit(cls, rows: Rows, config: Config) -> Vocabulary:
-        """Return the tokens, code book or scaling of the training rows. Add to it in a subclass."""
+        """Return the tokens, the code book or the scaling. A subclass may add to them.
+
+        Args:
+            rows: The training rows.
+            config: A config that `settle` has completed.
+        """
         return fit_vocabulary(as_patches(rows, config.data.patch), config.data, config.train.seed)
 
     @property
@@ -102,20 +120,27 @@ class RowTask(Task):
         return 1
 
     def targets(self, rows: Rows) -> Tensor:
-        """Return what the model should learn for each row."""
+        """Return what the model should learn for each of `rows`, as a tensor (rows, ...)."""
         raise NotImplementedError(f"{type(self).__name__} must define targets or examples.")
 
     def encode(self, rows: Rows) -> tuple[Tensor, list[str]]:
-        """Return token ids, (rows, tokens), or features, (rows, tokens, features), and notes."""
+        """Return the model's inputs for `rows`, and notes on what was cut off or is unknown.
+
+        The inputs are token ids, (rows, tokens), or features, (rows, tokens, features).
+        """
         return encode(as_patches(rows, self.config.data.patch), self.vocabulary, self.context)
 
     def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
-        """Return one example for each row, and notes on the inputs."""
+        """Return one example for each of `rows`, whether `training` or not, and notes on them."""
         inputs, notes = self.encode(rows)
         return Examples(inputs, self.targets(rows)), notes
 
     def build(self, **settings: Any) -> Transformer:
-        """Return a Transformer that takes what `encode` gives, and has `outputs` outputs."""
+        """Return a Transformer that takes what `encode` gives, and has `outputs` outputs.
+
+        Args:
+            **settings: Further arguments of `Transformer`.
+        """
         vocabulary = self.vocabulary
         return Transformer(
             len(vocabulary),

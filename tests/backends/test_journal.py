@@ -210,7 +210,7 @@ def test_two_commands_do_not_share_a_name(open_cloud):
     with Journal("mine"):
         call(backend(budget=180))
         with pytest.raises(RunError, match="Another process"):
-            Journal("mine").file("batch")
+            Journal("mine")._opened_file("batch")
 
 
 SCRIPT = """

@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from qgt.errors import DataError
-from qgt.reader import LABEL_NAMES, Reader, Request, Table, fold
+from qgt.reader import LABEL_NAMES, Reader, Request, Table, normalize_name
 from qgt.workbench import decode_file
 from qgt_plugins.readers.grids import grid_table
 from qgt_plugins.readers.margins import find_start
@@ -125,7 +125,7 @@ def looks_like_data(lines: Sequence[str], separator: str, request: Request) -> b
     header, columns = _columns(lines, separator, request)
     if not columns:
         return False
-    if {*map(fold, header)} & {*LABEL_NAMES}:
+    if {*map(normalize_name, header)} & {*LABEL_NAMES}:
         return True
     numeric = [cells for cells in columns if _is_numeric(cells)]
     if request.predicting and len(numeric) == len(columns):
@@ -195,5 +195,5 @@ def _has_digits_only(cells: Sequence[str]) -> bool:
 
 def _has_few(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    few = 2 <= len({*map(fold, filled)}) <= min(len(filled) / 2, 2 * len(filled) ** 0.5)
+    few = 2 <= len({*map(normalize_name, filled)}) <= min(len(filled) / 2, 2 * len(filled) ** 0.5)
     return few and len(filled) > len(cells) / 2 and sum(map(len, cells)) <= 40 * len(cells)

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import pandas as pd
 
 from qgt.errors import DataError, listing, suggest
-from qgt.reader import Reader, Request, Table, fold
+from qgt.reader import Reader, Request, Table, normalize_name
 from qgt_plugins.readers.delimited import noted
 from qgt_plugins.readers.grids import grid_table
 from qgt_plugins.readers.records import CELL, Record
@@ -82,7 +82,7 @@ def _chosen(sizes: Mapping[str, int], given: str | int | None) -> str:
     names = list(sizes)
     if given is None:
         return next(name for name in names if sizes[name] >= max(sizes.values()) / 2)
-    if found := [name for name in names if fold(name) == fold(str(given))]:
+    if found := [name for name in names if normalize_name(name) == normalize_name(str(given))]:
         return found[0]
     if isinstance(given, int) and -len(names) <= given < len(names):
         return names[given]

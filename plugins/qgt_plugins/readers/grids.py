@@ -12,7 +12,7 @@ import attrs
 import pandas as pd
 
 from qgt.errors import DataError, listing
-from qgt.reader import LABEL_NAMES, Request, Table, fold
+from qgt.reader import LABEL_NAMES, Request, Table, normalize_name
 from qgt_plugins.readers.margins import find_end, find_start
 from qgt_plugins.readers.records import CELL, Record
 
@@ -104,9 +104,9 @@ def _frame(
     if not rows:
         return pd.DataFrame()
     label = request.config.label
-    labels = {*LABEL_NAMES, fold(str(label))}
+    labels = {*LABEL_NAMES, normalize_name(str(label))}
     written = {*range(width)} if width <= _NARROW else {0, width - 1}
-    written |= {at for at, name in enumerate(header) if fold(name) in labels}
+    written |= {at for at, name in enumerate(header) if normalize_name(name) in labels}
     written |= {label % width} if isinstance(label, int) else set()
     mixed = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
     with tempfile.SpooledTemporaryFile(_EXACT_BYTES) as file, mixed:

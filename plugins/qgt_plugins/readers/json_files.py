@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from qgt.errors import DataError
-from qgt.reader import Reader, Request, Table, fold
+from qgt.reader import Reader, Request, Table, normalize_name
 from qgt_plugins.readers.delimited import file_text, noted
 from qgt_plugins.readers.records import text_lines
 
@@ -34,7 +34,7 @@ def json_table(path: Path, lines: Sequence[str], request: Request) -> Table:
     else:
         form, rows = "JSON", dict(enumerate(_rows(_parse(path, 1, "\n".join(lines))), 1))
     header = not all(isinstance(row, list) for row in rows.values())
-    key = functools.cache(fold)
+    key = functools.cache(normalize_name)
     names: dict[str, str] = {}
     cells = []
     for number, row in rows.items():

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from qgt.reader import LABEL_NAMES, TEXT_NAMES, Request, fold
+from qgt.reader import LABEL_NAMES, TEXT_NAMES, Request, normalize_name
 from qgt_plugins.readers.records import COMMENT, Record, is_number
 
 _HEAD = 20
@@ -48,7 +48,7 @@ def find_end(rows: Sequence[Record]) -> int:
 
 
 def _start(rows: Sequence[Record], request: Request) -> tuple[int, bool]:
-    config, key = request.config, functools.cache(fold)
+    config, key = request.config, functools.cache(normalize_name)
     given = [config.text, config.label, *(request.layout.names if request.layout else ())]
     given = [name for one in given for name in (one if isinstance(one, tuple) else [one])]
     names = {key(name) for name in given if isinstance(name, str) and not is_number(name)} - {""}
@@ -126,8 +126,9 @@ def _is_scale(
     ordered = sorted({*numbers}) in (numbers, numbers[::-1]) and len(numbers) > 1
     return ordered and any(
         _NAME.match(cell)
-        and usual[at, fold(cell)] == 1
-        and sum(usual[at, fold("".join(row[at : at + 1]))] > 2 for row in below) > _HEAD * 0.9
+        and usual[at, normalize_name(cell)] == 1
+        and sum(usual[at, normalize_name("".join(row[at : at + 1]))] > 2 for row in below)
+        > _HEAD * 0.9
         for at, cell in enumerate(cells)
     )
 

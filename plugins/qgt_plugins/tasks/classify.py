@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from qgt.config import Config
 from qgt.dataset import IGNORED, Examples, Splits, Vocabulary
 from qgt.errors import ConfigError, DataError, listing, suggest
-from qgt.reader import Rows, fold
+from qgt.reader import Rows, normalize_name
 from qgt.task import Answers, Metric, Predictor, Scored
 from qgt.workbench import RowTask, confusion, macro_f1
 from qgt_plugins.tasks.choices import frequencies, kl_divergence, ranked
@@ -81,8 +81,10 @@ class Classify(RowTask):
     def targets(self, rows: Rows) -> Tensor:
         """Return the number of each row's class."""
         labels, names = _labels(rows), self.vocabulary.classes
-        classes = {fold(name): index for index, name in enumerate(names)}
-        places = {label: classes.get(fold(label), IGNORED) for label in dict.fromkeys(labels)}
+        classes = {normalize_name(name): index for index, name in enumerate(names)}
+        places = {
+            label: classes.get(normalize_name(label), IGNORED) for label in dict.fromkeys(labels)
+        }
         if strange := [repr(label) for label, place in places.items() if place == IGNORED]:
             raise DataError(
                 f"No training row has the label {listing(strange)}. Use one of the classes: "
@@ -108,14 +110,14 @@ class Classify(RowTask):
             return None
         if isinstance(wanted, str):
             return 1 / torch.tensor(self.vocabulary.counts, dtype=torch.float64).clamp(min=1)
-        weights = dict.fromkeys(map(fold, names), 1.0)
+        weights = dict.fromkeys(map(normalize_name, names), 1.0)
         for name, weight in wanted.items():
-            if fold(name) not in weights:
+            if normalize_name(name) not in weights:
                 hint = suggest(name, names, "Classes")
                 raise ConfigError(f"train.class_weights names no class with {name!r}. {hint}")
             if type(weight) not in (int, float) or not 0 < weight < math.inf:
                 raise ConfigError(f"Give {name!r} a class weight above 0, not {weight!r}.")
-            weights[fold(name)] = weight
+            weights[normalize_name(name)] = weight
         return torch.tensor([*weights.values()], dtype=torch.float64)
 
     def divergence(self, exact: Tensor, sampled: Tensor) -> float:
@@ -161,7 +163,7 @@ class Classify(RowTask):
 
         return {"classes": class_plot(result["classes"], result["confusion"])}
 
-    def count(self, train: Examples) -> tuple[int, ...]:
+    def count_answers(self, train: Examples) -> tuple[int, ...]:
         """Return the number of training examples of each class."""
         return tuple(train.targets.bincount(minlength=self.outputs).tolist())
 
@@ -198,7 +200,7 @@ def _spellings(labels: Sequence[str]) -> list[Counter[str]]:
     """Count the spellings of each class, the commonest first. The classes are in order."""
     spellings: dict[str, Counter[str]] = {}
     for label, count in Counter(labels).most_common():
-        spellings.setdefault(fold(label), Counter())[label] = count
+        spellings.setdefault(normalize_name(label), Counter())[label] = count
     numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings)
     return [spellings[key] for key in sorted(spellings, key=float if numeric else str)]
 

@@ -114,7 +114,7 @@ class Forecast(Task):
         return Metric("rmse", root=True) if len(self.names) == 1 else Metric()
 
     @property
-    def block(self) -> int:
+    def block_length(self) -> int:
         """Windows that are closer than this share some of their steps."""
         return self.windows.window + self.windows.horizon
 
@@ -136,7 +136,7 @@ class Forecast(Task):
 
     def examples(self, rows: Rows, *, training: bool = False) -> tuple[Examples, list[str]]:
         """Return a window at every step, or in training at every `data.stride`, unless at a gap."""
-        steps, span = self._standardised(rows), self.block
+        steps, span = self._standardised(rows), self.block_length
         stride = (self.config.data.stride or 1) if training else 1
         if steps.numel() // stride * span > _MOST_VALUES:
             raise LimitError(
@@ -217,7 +217,7 @@ class Forecast(Task):
         def plots() -> "dict[str, Figure]":
             from qgt_plugins.tasks.series_plots import forecast_plot
 
-            past = _steps(rows)[-2 * self.block :, self.windows.targets]
+            past = _steps(rows)[-2 * self.block_length :, self.windows.targets]
             return {"forecast": forecast_plot(self.names, past, ahead)}
 
         return Answers(

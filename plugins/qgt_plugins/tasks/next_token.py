@@ -64,7 +64,7 @@ class NextToken(RowTask):
         perplexity = math.exp(min(scored.loss, 700))
         return {"loss": scored.loss, "accuracy": accuracy, "perplexity": perplexity}
 
-    def count(self, train: Examples) -> tuple[int, ...]:
+    def count_answers(self, train: Examples) -> tuple[int, ...]:
         """Return how often each token occurs in training."""
         ids = train.targets[train.targets != IGNORED] if train.stream is None else train.stream
         return tuple(ids.bincount(minlength=len(self.vocabulary)).tolist())

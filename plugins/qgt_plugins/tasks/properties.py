@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qgt.errors import ConfigError, suggest
-from qgt.reader import Rows, fold
+from qgt.reader import Rows, normalize_name
 
 _BANDS = 16
 _HIDDEN_SHARES = (0, 0, 0.5, 1)
@@ -57,10 +57,10 @@ class Properties:
 
     def asked(self, wanted: Mapping[str, float]) -> tuple[NDArray[np.float64], list[str]]:
         """Return a user's values by name as (1, properties), and a note on the band of each."""
-        known = {fold(name): name for name in self.edges}
+        known = {normalize_name(name): name for name in self.edges}
         values, notes = dict.fromkeys(self.edges, math.nan), []
         for given, value in wanted.items():
-            if (name := known.get(fold(given))) is None:
+            if (name := known.get(normalize_name(given))) is None:
                 hint = suggest(given, self.edges, "Properties") if known else _NONE_TRAINED
                 raise ConfigError(f"This run was not trained with the property {given!r}. {hint}")
             if not math.isfinite(value):

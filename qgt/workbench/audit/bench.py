@@ -111,7 +111,7 @@ class Bench:
     def _rise(self, scored: Scored) -> dict[str, Any]:
         """Return the rise of the test loss, with a 95% interval over examples or their blocks."""
         gaps, rise = (scored.losses - self.on_test.losses).double(), scored.loss - self.on_test.loss
-        reach = math.ceil(self.task.block * len(self.test) / len(self.splits.test))
+        reach = math.ceil(self.task.block_length * len(self.test) / len(self.splits.test))
         shares = (gaps - rise) * scored.weights / scored.weights.sum()
         totals = np.bincount(group_rows(len(scored), reach), shares.numpy())
         if len(totals) < 2:

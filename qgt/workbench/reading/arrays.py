@@ -19,7 +19,7 @@ def array_rows(
     inputs: NDArray[Any] | Rows,
     answers: NDArray[Any] | None,
     request: Request,
-    said: str,
+    opening: str,
     names: Sequence[str] = (),
 ) -> Rows:
     """Return an array of inputs as rows, with the labels or numbers of another.
@@ -29,7 +29,7 @@ def array_rows(
             (rows, tokens, features); images; or rows that lack only their answers.
         answers: Labels or numbers, (rows,); several numbers, or one-hot labels, (rows, targets).
         request: Its `target` says whether the answers are classes. If it is None, they decide.
-        said: How the first note begins, such as "Read a.npz".
+        opening: How the first note begins, such as "Read a.npz".
         names: The name of each column of answers.
 
     Returns:
@@ -39,20 +39,20 @@ def array_rows(
         DataError: If the inputs are of none of those kinds, or the answers do not fit them.
     """
     if isinstance(inputs, Rows):
-        rows, note = inputs, f"{said}."
+        rows, note = inputs, f"{opening}."
     else:
-        rows = _inputs(inputs, answers is not None or request.predicting, request, said)
+        rows = _inputs(inputs, answers is not None or request.predicting, request, opening)
         taken = (
             f"{len(rows):,}" if rows.kind == "texts" else f"{inputs.dtype} {inputs.shape} taken as"
         )
-        note = f"{said}; {taken} {rows.kind}."
+        note = f"{opening}; {taken} {rows.kind}."
     rows = attrs.evolve(rows, notes=(note, *rows.notes), layout=rows.layout or Layout(rows.kind))
     if answers is None:
         return rows
     found = read_answers(answer_columns(answers, len(rows), request, names), request)
     if not found.present.all():
         raise DataError(
-            f"{said}. Some labels are missing, NaN or infinite, first in row "
+            f"{opening}. Some labels are missing, NaN or infinite, first in row "
             f"{found.present.argmin()}. Remove those rows."
         )
     return attrs.evolve(rows, **found.of(found.present), notes=(*rows.notes, *found.notes))
@@ -81,7 +81,7 @@ def answer_columns(
     return [Column(at, name, answers[:, at], request) for at, name in enumerate(names)]
 
 
-def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, said: str) -> Rows:
+def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, opening: str) -> Rows:
     kind, config, known = inputs.dtype.kind, request.config, request.layout
     if inputs.size and request.target == "series" and kind in "iuf" and inputs.ndim in (1, 2):
         return _series(inputs.reshape(len(inputs), -1), request)
@@ -99,8 +99,8 @@ def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, said: str) -> 
     if kind in "biuf" and inputs.ndim in (2, 3) and inputs.size and np.isfinite(inputs).all():
         return Rows("features", inputs if kind == "f" else inputs.astype(np.float64))
     raise DataError(
-        f"{said}. Cannot use {inputs.dtype} values of shape {inputs.shape}. Give token ids from 0, "
-        "(ids,) or (rows, tokens); finite floats, (rows, features) or (rows, tokens, "
+        f"{opening}. Cannot use {inputs.dtype} values of shape {inputs.shape}. Give token ids "
+        "from 0, (ids,) or (rows, tokens); finite floats, (rows, features) or (rows, tokens, "
         "features); or images, uint8 or from 0 to 1, with 1 or 3 channels first or last."
     )
 

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qgt.errors import DataError
-from qgt.reader import Request, Table, fold
+from qgt.reader import Request, Table, normalize_name
 from qgt.workbench.reading.numerals import Style, plain_numbers
 
 _SAMPLE = 5000
@@ -49,7 +49,7 @@ class Column:
     @functools.cached_property
     def key(self) -> str:
         """Its name without what spellings differ in."""
-        return fold(self.name)
+        return normalize_name(self.name)
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -71,8 +71,8 @@ class Column:
         """The spellings in this column that mean "missing", beside the empty one."""
         given, found = self.request.config.missing, set(self.cells)
         if given is not None:
-            wanted = {fold(str(marker)) for marker in given}
-            return frozenset(cell for cell in found if cell and fold(cell) in wanted)
+            wanted = {normalize_name(str(marker)) for marker in given}
+            return frozenset(cell for cell in found if cell and normalize_name(cell) in wanted)
         if self.request.first_rules:
             return frozenset()
         plain = frozenset(filter(_MISSING.fullmatch, found))
@@ -113,7 +113,7 @@ class Column:
         """How often each distinct value occurs in the sample."""
         if self.is_typed:
             return np.unique(self.sample, return_counts=True)[1]
-        return np.array(list(Counter(map(fold, self.sample)).values()), np.int64)
+        return np.array(list(Counter(map(normalize_name, self.sample)).values()), np.int64)
 
     @functools.cached_property
     def has_few_values(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from qgt.errors import DataError, listing
-from qgt.reader import TEXT_NAMES, Layout, Request, fold
+from qgt.reader import TEXT_NAMES, Layout, Request, normalize_name
 from qgt.registry import installed
 from qgt.workbench.reading.cells import Column
 from qgt.workbench.reading.identifiers import counts_rows, holds_addresses, why_unfit
@@ -105,14 +105,18 @@ def match_layout(columns: Sequence[Column], layout: Layout, request: Request) ->
     if layout.names and any(column.name for column in columns):
         pool = list(columns)
         for name in layout.names[:needed]:
-            found += (match := [c for c in pool if c.key == fold(name)][:1])
+            found += (match := [c for c in pool if c.key == normalize_name(name)][:1])
             pool = [column for column in pool if column not in match]
-        renamed = [c.key for c in found] == [*map(fold, layout.names[:count])] and count < needed
+        renamed = [c.key for c in found] == [
+            *map(normalize_name, layout.names[:count])
+        ] and count < needed
         if renamed and request.config.label is not None:
             return Roles(
                 found, select(columns, request.config.label, "label"), *_kinds(found, layout)
             )
-        absent = [n for n in layout.names[:needed] if fold(n) not in {c.key for c in found}]
+        absent = [
+            n for n in layout.names[:needed] if normalize_name(n) not in {c.key for c in found}
+        ]
         if absent and layout.kind != "texts":
             raise DataError(f"The model needs the column {listing(map(repr, absent))}. Add it.")
     elif layout.kind != "texts" or not any(column.name for column in columns):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qgt.errors import listing
-from qgt.reader import Rows, fold
+from qgt.reader import Rows, normalize_name
 
 _SAMPLE = 2000
 _GIVEAWAY = 0.95
@@ -72,7 +72,7 @@ def _giveaways(rows: Rows) -> list[str]:
     if rows.targets is not None:
         answers = list(rows.targets.T)
     else:
-        answers = [np.array([fold(label) for label in rows.labels or ()])]
+        answers = [np.array([normalize_name(label) for label in rows.labels or ()])]
     features, names = _candidates(rows)
     scores = np.max([telling(features, answer) for answer in answers], 0)
     found = [names[at] for at in np.argsort(-scores, kind="stable") if scores[at] >= _GIVEAWAY]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from qgt.errors import DataError, listing, suggest
-from qgt.reader import fold
+from qgt.reader import normalize_name
 from qgt.workbench.reading.cells import Column
 
 Selection = str | int | tuple[str | int, ...] | None
@@ -14,7 +14,7 @@ _PLAIN = re.compile(r"(?!(true|false|inf|nan|none)$)[A-Za-z_]\w*", re.I)
 
 def select(columns: Sequence[Column], given: Selection, key: str) -> list[Column]:
     """Return the columns that `data.<key>` gives: names or indices, as a list or with commas."""
-    if isinstance(given, str) and "," in given and not named(columns, [fold(given)]):
+    if isinstance(given, str) and "," in given and not named(columns, [normalize_name(given)]):
         parts = [part.strip() for part in given.strip("[]").split(",")]
         given = tuple(int(part) if re.fullmatch(r"-?\d+", part) else part for part in parts)
     wanted = () if given is None else given if isinstance(given, tuple) else (given,)
@@ -41,7 +41,9 @@ def _find(columns: Sequence[Column], given: str | int, key: str) -> Column:
     if isinstance(given, int) and -len(columns) <= given < len(columns):
         return columns[given]
     if isinstance(given, str):
-        found = named(columns, [fold(given)]) or named(columns, [fold(given.strip("[]"))])
+        found = named(columns, [normalize_name(given)]) or named(
+            columns, [normalize_name(given.strip("[]"))]
+        )
         if len(found) == 1:
             return found[0]
     names = [column.name for column in columns[:100] if column.name]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from qgt.config import Config, DataConfig
 from qgt.errors import DataError
-from qgt.reader import Rows, fold
+from qgt.reader import Rows, normalize_name
 
 
 def shares_to_cut(parts: Mapping[str, Rows], config: DataConfig) -> dict[str, float]:
@@ -38,7 +38,9 @@ def hold_out_fold(parts: Mapping[str, Rows], config: Config) -> dict[str, Rows]:
         raise DataError(f"{len(rows):,} rows cannot fill {folds:,} folds. Lower data.folds.")
     order = np.random.default_rng(0).permutation(len(rows))
     if rows.labels is not None:
-        order = order[np.argsort([fold(rows.labels[place]) for place in order], kind="stable")]
+        order = order[
+            np.argsort([normalize_name(rows.labels[place]) for place in order], kind="stable")
+        ]
     chosen = config.train.seed % folds if config.data.fold is None else config.data.fold
     test = order[chosen::folds]
     note = f"Testing on fold {chosen} of folds 0 to {folds - 1}."
@@ -61,7 +63,7 @@ def stratified(
     Returns:
         The row numbers of each part, and then those of the rest.
     """
-    rng, keys = np.random.default_rng(seed), {label: fold(label) for label in set(labels)}
+    rng, keys = np.random.default_rng(seed), {label: normalize_name(label) for label in set(labels)}
     groups = defaultdict(list)
     for place, label in enumerate(labels):
         groups[keys[label]].append(place)

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qgt.errors import DataError, LimitError, listing
-from qgt.reader import LABEL_NAMES, Layout, Request, Rows, Table, fold
+from qgt.reader import LABEL_NAMES, Layout, Request, Rows, Table, normalize_name
 from qgt.workbench.reading.cells import Column, columns_of, parse_dates
 from qgt.workbench.reading.identifiers import why_unfit
 from qgt.workbench.reading.images import pixel_rows
@@ -102,7 +102,7 @@ def _roles(columns: Sequence[Column], request: Request, header: bool) -> Roles:
         return roles
     if request.predicting:
         given = [config.label] if isinstance(config.label, str) else []
-        targets = named(columns, [*map(fold, given), *LABEL_NAMES])[:1]
+        targets = named(columns, [*map(normalize_name, given), *LABEL_NAMES])[:1]
         targets = [t for t in targets if t not in select(columns, config.text, "text")]
     elif request.target == "none":  # Each text may come with numbers to condition on.
         targets = select(columns, config.label, "label") if config.lines else []
@@ -124,7 +124,7 @@ def _texts(column: Column) -> NDArray[Any]:
 def _categories(roles: Roles, layout: Layout | None) -> tuple[tuple[str, ...], ...]:
     if layout and layout.categories:
         return layout.categories
-    found = {c: sorted({*map(fold, {*c.cells[c.present]})}) for c in roles.categorical}
+    found = {c: sorted({*map(normalize_name, {*c.cells[c.present]})}) for c in roles.categorical}
     for column, values in found.items():
         if len(values) > _MOST_CATEGORIES:
             raise LimitError(
@@ -141,9 +141,11 @@ def _features(
     vectors: list[NDArray[Any]] = []
     names, notes = [], []
     for at, (column, values) in enumerate(zip(inputs, categories, strict=True)):
-        name = (fold(layout.names[at]) if layout.names else "") if layout else column.key
+        name = (normalize_name(layout.names[at]) if layout.names else "") if layout else column.key
         if values:
-            codes = pd.Index(values).get_indexer(pd.Index([fold(cell) for cell in column.cells]))
+            codes = pd.Index(values).get_indexer(
+                pd.Index([normalize_name(cell) for cell in column.cells])
+            )
             vectors += [np.where(column.present, codes == k, np.nan) for k in range(len(values))]
             names += [f"{name}={value}" for value in values]
             notes.append(

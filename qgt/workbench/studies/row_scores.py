@@ -42,7 +42,7 @@ class RowScores:
             task: The task, which names the metric and says which rows depend on each other.
             scored: What `score` returned for the test split.
         """
-        groups, metric = group_rows(len(scored), task.block), f"test.{task.metric.name}"
+        groups, metric = group_rows(len(scored), task.block_length), f"test.{task.metric.name}"
 
         def totals(values: Tensor) -> list[float]:
             return [float(f"{total:.6g}") for total in np.bincount(groups, values.double().numpy())]
@@ -53,7 +53,7 @@ class RowScores:
             weights=totals(scored.weights),
             totals={name: totals(values * scored.weights) for name, values in columns.items()},
             roots=[metric] if task.metric.root else [],
-            in_blocks=task.block > 1,
+            in_blocks=task.block_length > 1,
         )
 
     def influence(self, result: str) -> NDArray[np.float64] | None:
