@@ -9,7 +9,7 @@ import torch
 import qgt
 from qgt import Circuit, Expectations, Input, Probabilities, Statevector, Weight, ops
 from qgt.circuit import GATES, Bindings, Operation, input_range
-from qgt_backends.native import launch, moves, schedule, sweeps, wide
+from qgt_backends.native import launch, moves, planner, schedule, sweeps, wide
 from qgt_backends.native.planner import plan
 from qgt_backends.native.program import SCALE
 from qgt_conformance.circuits import REAL_GATES, random_circuit, random_measurement, random_values
@@ -138,6 +138,18 @@ def test_a_layer_of_diagonal_gates_shares_a_few_passes():
     stages = [step for step in steps if isinstance(step, schedule.Stage)]
     assert len(stages) <= 5
     assert sum((stage.sweep.passes["kind"] == SCALE).sum() for stage in stages) < len(pairs) / 2
+
+
+@pytest.mark.parametrize("name", ["RXX", "RYY"])
+def test_a_layer_of_rotations_about_xx_or_yy_is_made_diagonal(check, monkeypatch, name):
+    monkeypatch.setattr(planner, "_DIAGONAL_FROM", 6)
+    pairs = [(q, (q + 1) % 7) for q in range(7)]
+    circuit = layers(7, lambda weights, *pair: Operation(name, pair, [next(weights)]), pairs)
+    circuit = circuit.then(Circuit(7, [Operation(name, [2, 5], [Weight(3)]).controlled(0)]))
+    check(circuit, Statevector(), *random_values(0, circuit, [(2,)]))
+    monkeypatch.setattr(moves, "_FEWEST_BITS", 0)
+    kinds = [one.move.kind for one in moves.as_moves(plan(circuit, Statevector())) if one.move]
+    assert kinds.count(SCALE) == 2 * len(pairs) + 1
 
 
 def test_a_wide_ghz_state():

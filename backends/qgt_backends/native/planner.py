@@ -24,6 +24,8 @@ from qgt_backends.native.formulas import CoefficientFormulas, Factor, by_group, 
 from qgt_backends.native.marginals import Word, shared_marginals
 
 _FUSE_ALL_FROM = 6  # On fewer qubits, a gate costs less than refilling shared weights by row.
+_DIAGONAL_FROM = 16  # From here on, rows mostly run in sweeps, where diagonal gates share passes.
+_TO_Z_BASIS = {"RXX": np.array([[1, 1], [1, -1]]), "RYY": np.array([[1, -1j], [-1j, 1]])}
 _NEVER_RUN = 48  # A state of more qubits fits no machine; it is planned only to be sized.
 
 
@@ -103,6 +105,8 @@ class _Planner:
             self._swap(op)
         elif GATES[op.name].amplitudes:
             self._prepare(op)
+        elif op.name in _TO_Z_BASIS and self._turns_for_free(op.targets):
+            self._in_z_basis(op)
         elif len(op.targets) == 2:
             for step in (ops.CX(*op.targets), _by_parity(op), ops.CX(*op.targets)):
                 self.apply(step)
@@ -189,7 +193,24 @@ class _Planner:
         run = self.waiting.setdefault(qubit, [])
         if isinstance(item, np.ndarray) and run and isinstance(run[-1], np.ndarray):
             item = item @ run.pop()
+            if np.abs(item - np.eye(2)).max() < 1e-15:
+                if not run:
+                    del self.waiting[qubit]
+                return
         run.append(item)
+
+    def _turns_for_free(self, qubits: Sequence[int]) -> bool:
+        """Tell whether a change of basis would be fused with gates that wait anyway."""
+        return self.qubits >= _DIAGONAL_FROM and all(qubit in self.waiting for qubit in qubits)
+
+    def _in_z_basis(self, op: Operation) -> None:
+        """Apply RXX or RYY as RZZ. Between two of a layer, the changes of basis cancel."""
+        turn = _TO_Z_BASIS[op.name] * 0.5**0.5
+        for qubit in op.targets:
+            self._wait(qubit, turn)
+        self.apply(attrs.evolve(op, name="RZZ"))
+        for qubit in op.targets:
+            self._wait(qubit, turn.conj().T)
 
     def _need(self, qubits: Iterable[int]) -> None:
         """Bring qubits into the state, with their waiting gates applied."""
