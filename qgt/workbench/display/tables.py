@@ -33,6 +33,7 @@ _LATEX = {
     "\N{GREEK SMALL LETTER CHI}": r"$\chi$",
     "²": "$^2$",
 }
+_ROUGH = ("p", "d", "detectable gap", "standard error")
 _WITHOUT_BOOKTABS = "".join(
     rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")
 )
@@ -123,7 +124,8 @@ class Table:
         return [[*map(_one_line, row)] for row in (self.header, *self.texts())]
 
     def _paper_lines(self) -> list[list[str]]:
-        rows = ([*map(_rounded, row)] for row in self.rows)
+        rough = [name in _ROUGH for name in self.header]
+        rows = ([*map(_rounded, row, rough)] for row in self.rows)
         return [[*map(_one_line, row)] for row in ([*map(heading, self.header)], *rows)]
 
     def _columns(self) -> list[list[Cell]]:
@@ -143,8 +145,10 @@ def _one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
 
 
-def _rounded(cell: Cell) -> str:
+def _rounded(cell: Cell, rough: bool = False) -> str:
     """Return an estimate as its mean ± its interval's half-width, which keeps two digits.
+
+    A `rough` number keeps two digits too.
 
     >>> _rounded(Estimate(0.95062, 0.9387, 0.9625)), _rounded(Estimate(23424, 22100, 24748))
     ('0.951 ± 0.012', '23,400 ± 1,300')
@@ -155,7 +159,7 @@ def _rounded(cell: Cell) -> str:
     if isinstance(cell, Estimate):
         cell, reach = cell.value, max(cell.high - cell.value, cell.value - cell.low)
     if not 0 < reach < math.inf:
-        text = number(cell)
+        text = number(float(f"{cell:.2g}") if rough else cell)
     else:
         digits = 1 - math.floor(math.log10(reach))
         text = " ± ".join(f"{round(x, digits) + 0:,.{max(0, digits)}f}" for x in (cell, reach))
