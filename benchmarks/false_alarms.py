@@ -52,7 +52,7 @@ CASES = {
 def experiment(case, rng):
     """Return the stored runs of one comparison."""
     metric = Metric("rmse", root=True) if case.reach > 1 else Metric("accuracy", True)
-    task, rows = SimpleNamespace(metric=metric, block=case.reach), []
+    task, rows = SimpleNamespace(metric=metric, block_length=case.reach), []
 
     def draw(*shape):
         steps = rng.normal(size=(*shape, case.rows + case.reach))

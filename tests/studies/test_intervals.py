@@ -34,7 +34,7 @@ def run(seed, terms, metric, weights=None):
     terms = torch.as_tensor(terms).double()
     weights = torch.ones(len(terms)) if weights is None else torch.as_tensor(weights)
     scored = Scored(losses=terms, answers=terms, targets=torch.zeros(len(terms)), weights=weights)
-    kept = RowScores.of(SimpleNamespace(metric=metric, block=1), scored)
+    kept = RowScores.of(SimpleNamespace(metric=metric, block_length=1), scored)
     mean = scored.mean(terms)
     results = {f"test.{metric.name}": mean**0.5 if metric.root else mean}
     results["test.perplexity"] = np.exp(mean)
