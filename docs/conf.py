@@ -13,7 +13,6 @@ myst_heading_anchors = 4
 add_module_names = False
 autodoc_typehints = "signature"
 autodoc_member_order = "bysource"
-autodoc_preserve_defaults = True
 napoleon_use_ivar = True
 napoleon_use_rtype = False
 napoleon_custom_sections = [("Options", "params_style")]
@@ -49,6 +48,19 @@ def keep_bars(app, what, name, value, options, lines):
     lines[:] = [code_or_bar.sub(lambda match: match[1] or r"\|", line) for line in lines]
 
 
+def keep_colons(app, what, name, value, options, lines):
+    """Stop Napoleon from taking the words before a colon as the type of an attribute."""
+    if what in ("attribute", "data", "property") and lines and ":" in lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
+def skip_foreign(app, what, name, value, skip, options):
+    """Leave out the methods that scikit-learn adds, whose text refers to its own manual."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", skip_foreign)
+    app.connect("autodoc-process-docstring", keep_colons, priority=400)  # Before Napoleon.
     app.connect("builder-inited", write_api_pages)
     app.connect("autodoc-process-docstring", keep_bars)

@@ -111,7 +111,6 @@ class Transformer(nn.Module):
         embedding_scale: The standard deviation with which the embeddings start.
         placement: Choices for single layers, such as `{"layer2": {"value": "ansatz"}}`. Layers
             are named as on the bill, from "layer1".
-        bias, norm, feed_forward, dropout, backend, shots, seed, noise, **slots: As for `Block`.
         bias, norm, feed_forward, dropout, backend, shots, seed, noise: As for `Block`.
         **slots: The choice of each component, as for `Block`, such as `scorer="hadamard"`.
 
