@@ -140,6 +140,16 @@ class Bill:
     Gradient circuits go to the bills that were open during the forward pass. Two-qubit gates
     are CX after lowering, once for each circuit however many shots it takes.
 
+    Attributes:
+        stages: The totals of each stage by its name: `circuits`, `shots`, `qubits`,
+            `two_qubit_gates`, `depth`, `gradient_circuits`, `mitigation_circuits` and
+            `success_probability`.
+        backends: The names of the backends that ran circuits.
+        devices: The remote and the simulated devices among them.
+        gradients: The gradient methods that were used.
+        noise: The noise models that were used.
+        controls: What was changed in each stage that ran under a control.
+
     >>> import qgt
     >>> bell = qgt.Circuit(2, [qgt.ops.H(0), qgt.ops.CX(0, 1)])
     >>> with Bill() as bill:

@@ -38,10 +38,11 @@ def _by_stage(table: Mapping[str, Any]) -> dict[str, Any]:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Controls:
-    """Controls by stage. Give them to a `Runner`, or run any model inside their `with` block.
+    """Changes to how the circuits of some stages are executed, which show what they contribute.
 
-    A stage is named by some of the dotted parts of its name on the bill, such as "ffn" or
-    "layer2.scorer", and "*" names all. Bills label every stage that ran under a control.
+    Give them to a `Runner`, or run any model inside their `with` block. A stage is named by some of
+    the dotted parts of its name on the bill, such as "ffn" or "layer2.scorer", and "*" names all.
+    Bills label every stage that ran under a control.
 
     Attributes:
         dead: Stages whose circuits are not run and give uniform outcomes, flags included.

@@ -66,7 +66,8 @@ class Expectations:
 
     Attributes:
         paulis: Words such as "ZIX", with one of I, X, Y and Z for each qubit, from qubit 0 on.
-        flags: Qubits that must all read 0. A shot in which one does not counts as 0 in the mean.
+        flags: Qubits that must all read 0, on which every word must have I. A shot in which one
+            reads 1 counts as 0 in the mean.
     """
 
     paulis: tuple[str, ...] = attrs.field(converter=_words)

@@ -174,7 +174,7 @@ class Component(nn.Module):
         return read(x, self.site.runner)
 
     def twin_choice(self) -> dict[str, Any]:
-        """Return the name and options of its twin. A classical component is its own."""
+        """Return the name and the options of its classical twin, or its own if it is classical."""
         name = self.twin or self.name
         known = attrs.fields_dict(installed().get(self.slot, name).Options)
         alike = {key: value for key, value in attrs.asdict(self.options).items() if key in known}

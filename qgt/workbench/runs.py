@@ -232,6 +232,9 @@ class Run(Result):
         Args:
             inputs: Raw inputs, as for `predict`. With them, return the task's plots of its answers
                 instead, such as the "forecast" that continues a series.
+
+        Returns:
+            Matplotlib figures, by the names under which a run folder stores them.
         """
         if inputs is not None:
             return prediction.predict(self.task, self.model, inputs)[0].plots()
