@@ -71,7 +71,7 @@ class Heads(Part):
                 site = attrs.evolve(site, loader=self.components()[slot])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         register_converted()
 
     def components(self) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Find the layers of any model, and name them for the bill."""
 
 import collections
-import functools
 import inspect
 import numbers
 import re
@@ -86,7 +85,6 @@ def choose_layers(model: nn.Module, wanted: Iterable[int | str] | int | str | No
     return [layer for layer in layers if layer in chosen]
 
 
-@functools.cache
 def uses_interface(kind: type) -> bool:
     """Tell whether a class gets its attention function from Transformers' attention interface."""
     methods = (method for base in kind.__mro__ for method in vars(base).values())

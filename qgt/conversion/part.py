@@ -25,7 +25,7 @@ class Part(nn.Module):
         self.to(None if like.is_meta else like.device, dtype).train(host.training)
         self._start = dict(self._tensors()) if like.is_meta else {}
         for item in (*self.modules(), *self.parameters(), *self.buffers()):
-            item._is_hf_initialized = True  # type: ignore[union-attr]
+            item._is_hf_initialized = True  # type: ignore[attr-defined]
         return self
 
     def fill_missing(self) -> None:

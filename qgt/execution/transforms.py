@@ -57,7 +57,8 @@ def opaque(
                 set_eval_frame(compiler)
 
         # The compiler limits its variants by code object, so each function gets one of its own.
-        call.__code__ = call.__code__.replace(co_name=function.__name__)
+        wrapper: Any = call
+        wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
         return call
 
     return decorate
@@ -85,7 +86,7 @@ def full_precision(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
-@torch._disable_dynamo  # type: ignore[untyped-decorator]
+@torch._disable_dynamo  # type: ignore[attr-defined]
 def _untraced(call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Make the call between two compiled graphs, or refuse a tracer that needs a single one."""
     if torch.compiler.is_exporting() or torch._C._is_tracing():
@@ -110,7 +111,7 @@ class _Call:
         self.leaves: dict[Any, Any] = dict(enumerate(leaves))
         modules = (m for leaf in leaves if isinstance(leaf, nn.Module) for m in leaf.modules())
         tables = [t for m in dict.fromkeys(modules) for t in (m._parameters, m._buffers)]
-        self.places = [
+        self.places: list[tuple[dict[Any, Any], Any]] = [
             (table, key)
             for table in (self.leaves, *tables)
             for key, value in table.items()

@@ -166,7 +166,7 @@ class Attention(nn.Module):
         Raises:
             ConfigError: If a shape or dtype does not fit.
         """
-        given = [tensor for tensor in (x, padding_mask) if tensor is not None]
+        given: list[Any] = [tensor for tensor in (x, padding_mask) if tensor is not None]
         options = torch_options if attn_mask is None else {"attn_mask": attn_mask, **torch_options}
         if not as_torch and "value" not in options:
             if x is None:

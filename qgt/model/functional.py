@@ -75,7 +75,8 @@ def attention(
     >>> torch.allclose(y, z, atol=1e-5)
     True
     """
-    batch, (q, k, v) = _as_heads(*map(_autocast, (query, key, value)), grouped=enable_gqa)
+    query, key, value = map(_autocast, (query, key, value))
+    batch, (q, k, v) = _as_heads(query, key, value, grouped=enable_gqa)
     visible, bias = _as_mask(attn_mask, is_causal, batch, q, k)
     if not 0 <= dropout_p <= 1:
         raise ConfigError(f"dropout_p must be from 0 to 1, not {dropout_p}.")

@@ -67,7 +67,7 @@ def check_cache(subject: ComponentSubject) -> None:
     requires(cacheable, "It does not declare `cacheable`.")
     requires(not subject.probe().component.stochastic, "It declares `stochastic`.")
     torch.default_generator.manual_seed(0)
-    sizes = {"d_model": 4, "layers": 2, "context": CONTEXT, "padding_id": 0}
+    sizes: dict[str, Any] = {"d_model": 4, "layers": 2, "context": CONTEXT, "padding_id": 0}
     model, cache = Transformer(5, **sizes, **_slots(subject)).double().eval(), Cache()
     ids = torch.tensor([[0, 3, 1, 4]])
     cached = torch.cat([model(ids[:, :end], cache=cache) for end in (2, 3, 4)], 1)
