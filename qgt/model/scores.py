@@ -58,23 +58,27 @@ class Scores:
     def at(self, pairs: Tensor) -> Tensor:
         """Return the scores where the booleans `pairs` are True, and 0 elsewhere."""
         pairs = pairs.expand(self.shape)
+        return torch.where(pairs, self._covering(pairs), 0)
+
+    def _covering(self, pairs: Tensor) -> Tensor:
+        """Return a table that is right at `pairs`, and may hold anything elsewhere."""
         if self._known is None:
-            self._known = pairs, torch.where(pairs, self._compute(pairs), 0)
+            self._known = pairs, self._compute(pairs)
             return self._known[1]
         known, table = self._known
         missing = pairs & ~known
         if traced() or missing.any():
             table = torch.where(missing, self._compute(missing), table)
             self._known = known | missing, table
-        return torch.where(pairs, table, 0)
+        return table
 
     def logits(self, keep: Tensor) -> Tensor:
         """Return score + log(keep) for the selector's weights `keep`.
 
         A pair whose weight is 0 is not computed, and gets the lowest float.
         """
-        kept = _kept(keep)
-        values = self.at(kept)
+        kept = _kept(keep).expand(self.shape)
+        values = self._covering(kept)
         if keep.is_floating_point():
             values = values + torch.where(kept, keep, 1).log().to(values)
         return torch.where(kept, values, torch.finfo(values.dtype).min)
