@@ -19,6 +19,7 @@ napoleon_custom_sections = [("Options", "params_style")]
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["qgt", "plugins/qgt_plugins", "backends/qgt_backends", "conformance/qgt_conformance"]
+WITH_INTERNAL_BASES = {"qgt.workbench", "qgt_plugins.subroutines.head_ansatz"}
 
 
 def public_modules():
@@ -36,6 +37,7 @@ def write_api_pages(app):
     folder.mkdir()
     for name in names:
         page = f"{name}\n{'=' * len(name)}\n\n.. automodule:: {name}\n   :members:\n"
+        page += "   :inherited-members:\n" * (name in WITH_INTERNAL_BASES)
         # The names of `qgt` are indexed under the modules that define them.
         (folder / f"{name}.rst").write_text(page + "   :no-index:\n" * (name == "qgt"))
     entries = "".join(f"   {name}\n" for name in names)
@@ -48,12 +50,6 @@ def keep_bars(app, what, name, value, options, lines):
     lines[:] = [code_or_bar.sub(lambda match: match[1] or r"\|", line) for line in lines]
 
 
-def keep_colons(app, what, name, value, options, lines):
-    """Stop Napoleon from taking the words before a colon as the type of an attribute."""
-    if what in ("attribute", "data", "property") and lines and ":" in lines[0]:
-        lines[0] = f": {lines[0]}"
-
-
 def skip_foreign(app, what, name, value, skip, options):
     """Leave out the methods that scikit-learn adds, whose text refers to its own manual."""
     return True if re.fullmatch(r"set_\w+_request", name) else None
@@ -61,6 +57,5 @@ def skip_foreign(app, what, name, value, skip, options):
 
 def setup(app):
     app.connect("autodoc-skip-member", skip_foreign)
-    app.connect("autodoc-process-docstring", keep_colons, priority=400)  # Before Napoleon.
     app.connect("builder-inited", write_api_pages)
     app.connect("autodoc-process-docstring", keep_bars)

@@ -172,7 +172,9 @@ class Noise:
 
     @property
     def extrapolation(self) -> dict[int, float]:
-        """The weight of the result at each scale: Richardson's for "zne", else {1: 1}.
+        """The weight that the result at each scale of folding gets.
+
+        With "zne" these are Richardson's weights. Otherwise only scale 1 is run.
 
         >>> Noise(mitigation="zne", scales=(1, 3)).extrapolation
         {1: 1.5, 3: -0.5}

@@ -18,7 +18,10 @@ __all__ = ["Choice", "split_choice", "structure", "within"]
 T = TypeVar("T")
 
 Choice = str | Mapping[str, Any]
-"""A registered name, or a table of `name` and options such as `{"name": "topk", "k": 2}`."""
+"""A registered name, or a table of `name` and options.
+
+Both "topk" and `{"name": "topk", "k": 2}` choose the selector `topk`.
+"""
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _MISMATCH = (TypeError, ValueError, OverflowError)

@@ -37,7 +37,7 @@ LABEL_NAMES = ("label", "labels", "class", "target", "sentiment", "category")
 Kind = Literal["running text", "texts", "token ids", "features", "images"]
 
 Target = Literal["none", "labels", "numbers", "series"]
-"""What a task predicts: nothing but the text itself, classes, numbers, or a series' next steps."""
+"""Whether a task predicts the text itself, classes, numbers, or the next steps of a series."""
 
 
 @attrs.frozen
@@ -102,7 +102,7 @@ class Rows:
 
     @property
     def target(self) -> Target:
-        """What the rows come with: "labels", "numbers" or "none"."""
+        """Whether the rows come with "labels", "numbers" or "none"."""
         return (
             "labels" if self.labels is not None else "none" if self.targets is None else "numbers"
         )

@@ -203,7 +203,7 @@ class Task(abc.ABC):
 
     @property
     def purpose(self) -> str:
-        """What the model does, for its model card: "Research on ..."."""
+        """What the model does. Its model card puts this after "Research on"."""
         return f"the task {self.config.data.task}"
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:

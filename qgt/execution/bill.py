@@ -76,7 +76,7 @@ class Charge:
 
     @property
     def referenced(self) -> bool:
-        """Whether it is a signed read-out: its first half of outcomes minus its second."""
+        """Whether it reads signs, by subtracting its second half of outcomes from its first."""
         return bool(self.call.postprocessing.signed)
 
 

@@ -74,7 +74,7 @@ class Call:
 
     @property
     def inputs(self) -> Tensor:
-        """All groups of inputs side by side, for each row that is run: (rows, columns)."""
+        """All groups of inputs side by side, for each row that is run, as (rows, columns)."""
         bindings = self.bindings
         none = bindings.weights.new_zeros(bindings.rows, 0)
         return torch.cat([none, *map(bindings.flatten, bindings.inputs)], -1)

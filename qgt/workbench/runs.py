@@ -95,12 +95,12 @@ class Run(Result):
 
     @property
     def result(self) -> dict[str, Any]:
-        """The outcome of training: the figures of "test" and "floor", the "bill" and more."""
+        """The outcome of training, such as the figures of "test" and "floor", and the "bill"."""
         return {k: value for k, value in self._stored().items() if k not in ("history", "notes")}
 
     @property
     def notes(self) -> list[str]:
-        """How the data was read, and what may mislead: columns left out, overlap between splits."""
+        """Notes on how the data was read, and on what may mislead, such as overlapping splits."""
         return list(self._stored().get("notes", ()))
 
     @property

@@ -47,7 +47,7 @@ class BlockEncoding:
 
     @property
     def error(self) -> float:
-        """A bound on |block - matrix / alpha|. Nothing is approximated: it is rounding alone."""
+        """A bound on |block - matrix / alpha|. It is for rounding, as nothing is approximated."""
         numbers = sum(len(op.parameters) for op in self.circuit.operations)
         return torch.finfo(self.matrix.dtype).eps * (numbers + 16)
 
