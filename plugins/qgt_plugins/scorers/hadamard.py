@@ -1,5 +1,6 @@
 """Scores from the Hadamard test."""
 
+import functools
 from typing import Literal
 
 import attrs
@@ -52,8 +53,7 @@ class HadamardScorer(Scorer):
         real = self.options.part == "real"
         test = hadamard_test(q.unsqueeze(-2), k.unsqueeze(-3), imaginary=not real)
         test = attrs.evolve(test, scale=test.scale * factor)  # (batch, heads, queries, keys)
-        ancilla = pauli_word(test.circuit.qubits, {test.data[0]: "Z"})
-        measurement = Expectations([ancilla], flags=test.flags)
+        measurement = _z_on_ancilla(test.circuit.qubits, test.data[0], test.flags)
 
         def compute(pairs: Tensor) -> Tensor:
             z = self.site.runner.run(test.circuit, measurement, test.inputs, where=pairs)
@@ -70,3 +70,8 @@ class HadamardScorer(Scorer):
         """Read one side out: it is the score's derivative in a zero vector on the other."""
         with torch.no_grad():
             return self.read(x)
+
+
+@functools.lru_cache(maxsize=256)
+def _z_on_ancilla(qubits: int, ancilla: int, flags: tuple[int, ...]) -> Expectations:
+    return Expectations([pauli_word(qubits, {ancilla: "Z"})], flags=flags)
