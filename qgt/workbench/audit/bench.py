@@ -70,13 +70,12 @@ class Bench:
         return {"loss": scored.loss, "score": self.task.metrics(scored)[self.task.metric.name]}
 
     def trial(self, value: Any, controls: Controls) -> dict[str, Any]:
-        """Return the point of a curve: how the model does on `valid` under some controls."""
-        try:
-            scored = self._score(self.valid, controls)
-        except DivergenceError:
-            return {"value": value, "loss": None, "score": None, "rise": None, "kept": False}
-        rise = scored.loss - self.on_valid.loss
-        return {"value": value, **self.figures(scored), "rise": rise, "kept": rise <= self.margin}
+        """Return the point of a curve: how the model does on `valid` under some controls.
+
+        The score is "kept" if the whole interval of the rise is within the margin. The mean alone
+        would often choose a value that only had luck with these examples.
+        """
+        return {"value": value, **self._judge("valid", controls, "high")}
 
     def walk(self, values: Iterable[Any], controls: Callable[[Any], Controls]) -> Finding:
         """Try values from the mildest on, and choose the last before the score is first lost."""
@@ -97,32 +96,36 @@ class Bench:
             "examples": len(self.valid),
             "unchanged": self.figures(self.on_valid),
             "points": points,
-            "test": None if chosen is None else self._confirm(controls(chosen)),
+            "test": None if chosen is None else self._judge("test", controls(chosen), "value"),
         }
 
-    def _confirm(self, controls: Controls) -> dict[str, Any]:
+    def _judge(self, split: str, controls: Controls, decisive: str) -> dict[str, Any]:
+        """Score "valid" or "test", and hold the `decisive` end of the rise against the margin."""
+        examples, unchanged = getattr(self, split), getattr(self, f"on_{split}")
         try:
-            scored = self._score(self.test, controls)
+            scored = self._score(examples, controls)
         except DivergenceError:
             return {"loss": None, "score": None, "rise": None, "kept": False}
-        rise = self._rise(scored)
-        return {**self.figures(scored), "rise": rise, "kept": rise["value"] <= self.margin}
-
-    def _rise(self, scored: Scored) -> dict[str, Any]:
-        """Return the rise of the test loss, with a 95% interval over examples or their blocks."""
-        gaps, rise = (scored.losses - self.on_test.losses).double(), scored.loss - self.on_test.loss
-        reach = math.ceil(self.task.block_length * len(self.test) / len(self.splits.test))
-        shares = (gaps - rise) * scored.weights / scored.weights.sum()
-        totals = np.bincount(group_rows(len(scored), reach), shares.numpy())
-        if len(totals) < 2:
-            return {"value": rise, "low": None, "high": None}
-        error = totals.std(ddof=1) * math.sqrt(len(totals))
-        half = float(stats.t.ppf(0.975, len(totals) - 1) * error)
-        return {"value": rise, "low": rise - half, "high": rise + half}
+        reach = self.task.block_length * len(examples) / len(getattr(self.splits, split))
+        rise = _rise(scored, unchanged, math.ceil(reach))
+        bound = rise["value"] if rise[decisive] is None else rise[decisive]
+        return {**self.figures(scored), "rise": rise, "kept": bound <= self.margin}
 
     def _score(self, examples: Examples, controls: Controls) -> Scored:
         with Bill(), controls:  # Without a bill, every truncation would be a warning.
             return seeded_score(self.task, self.model, examples, SILENT)
+
+
+def _rise(scored: Scored, unchanged: Scored, reach: int) -> dict[str, Any]:
+    """Return the loss's rise with a 95% interval. Examples within `reach` depend on each other."""
+    gaps, rise = (scored.losses - unchanged.losses).double(), scored.loss - unchanged.loss
+    shares = (gaps - rise) * scored.weights / scored.weights.sum()
+    totals = np.bincount(group_rows(len(scored), reach), shares.numpy())
+    if len(totals) < 2:
+        return {"value": rise, "low": None, "high": None}
+    error = totals.std(ddof=1) * math.sqrt(len(totals))
+    half = float(stats.t.ppf(0.975, len(totals) - 1) * error)
+    return {"value": rise, "low": rise - half, "high": rise + half}
 
 
 def spaced(examples: Examples, limit: int) -> Examples:

@@ -60,8 +60,7 @@ def _curves(outcome: Mapping[str, Any], entries: Mapping[str, Entry]) -> Picture
         lines = {}
         for (scores, rises), (question, found) in zip(grid.T, curves.items(), strict=True):
             for name, finding in found.items():
-                lines[name] = _curve(scores, finding, "score", _colour(name, entries))
-                _curve(rises, finding, "rise", _colour(name, entries))
+                lines[name] = _curve(scores, rises, finding, _colour(name, entries))
             rises.axhline(outcome["margin"], color="black", linestyle="--", linewidth=1)
             values = sorted({p["value"] for finding in found.values() for p in finding["points"]})
             ticks = values[:: math.ceil(len(values) / 6)]
@@ -74,18 +73,27 @@ def _curves(outcome: Mapping[str, Any], entries: Mapping[str, Entry]) -> Picture
         grid[1, 0].set_ylabel("Rise of the validation loss")
         figure.legend(lines.values(), lines, loc="outside upper center", ncols=4, frameon=False)
         caption = (
-            "What keeps the trained model's score. A ring marks each choice, and the dashed line "
-            "is the margin."
+            "What keeps the score? A ring marks each choice, whose 95% interval lies below the "
+            "dashed margin."
         )
         return Picture(caption, figure)
 
 
-def _curve(axes: Axes, finding: Entry, key: str, colour: str) -> Any:
-    points = {point["value"]: point[key] for point in finding["points"] if point[key] is not None}
-    (line,) = axes.plot(list(points), list(points.values()), "o-", color=colour, markersize=3.5)
-    if (chosen := finding["chosen"]) in points:
-        axes.plot(chosen, points[chosen], "o", color=colour, markersize=10, fillstyle="none")
-    tidy(axes)
+def _curve(scores: Axes, rises: Axes, finding: Entry, colour: str) -> Any:
+    """Draw a finding's scores above its rises, and return the line for a legend."""
+    points = [point for point in finding["points"] if point["rise"]]
+    values = [point["value"] for point in points]
+    rise, low, high = (
+        np.array([point["rise"][end] for point in points], float)
+        for end in ("value", "low", "high")
+    )
+    rises.fill_between(values, low, high, color=colour, alpha=0.15, linewidth=0)
+    for axes, heights in ((rises, rise), (scores, [point["score"] for point in points])):
+        (line,) = axes.plot(values, heights, "o-", color=colour, markersize=3.5)
+        if (chosen := finding["chosen"]) in values:
+            height = heights[values.index(chosen)]
+            axes.plot(chosen, height, "o", color=colour, markersize=10, fillstyle="none")
+        tidy(axes)
     return line
 
 

@@ -65,8 +65,8 @@ class Audit(Result):
         counted = {entry["interval_over"] for entry in self._entries().values()} - {None}
         return [
             f"The margin is a rise of {outcome['margin']:g} in the loss, {outcome['margin_rule']}. "
-            "A change keeps the score if the validation loss rises by no more. Test data only "
-            "confirms each choice.",
+            "A change keeps the score if the 95% interval of the validation loss's rise is within "
+            "it. Test data only confirms each choice.",
             *(
                 f"Retraining used {outcome['seeds']} paired seeds. Its 95% intervals count {what}."
                 for what in counted

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 import warnings
 from collections.abc import Collection
 from typing import Any
@@ -30,6 +31,7 @@ PLATEAU = 1.5
 
 _DRAWS = 256
 _EXAMPLES = 2
+_MOST_RESULTS = 6
 _DEPTHS = (1, 16)
 _ROUNDING = 1e-12
 
@@ -79,13 +81,18 @@ class _Landscape:
 
     @torch.enable_grad()  # type: ignore[no-untyped-call]
     def variance(self) -> float:
-        """Draw angles, rows and one result of each, and average the angles' slopes' variance."""
+        """Return the slopes' variance at random angles and rows, averaged over the angles.
+
+        It is the median over some results, since one with a small light cone would rule a mean.
+        """
         table = self.table[torch.randint(len(self.table), (_DRAWS,))]
         table[:, self.trained] = 2 * math.pi * torch.rand(_DRAWS, len(self.trained)).to(table)
         results = Runner().run(self.circuit, self.measurement, table.requires_grad_()).real
-        drawn = results.gather(1, torch.randint(results.shape[1], (_DRAWS, 1)))
-        (slopes,) = torch.autograd.grad(drawn.sum(), table)
-        return float(slopes[:, self.trained].var(0).mean())
+        variances = []
+        for result in results.sum(0)[:: math.ceil(results.shape[1] / _MOST_RESULTS)]:
+            (slopes,) = torch.autograd.grad(result, table, retain_graph=True)
+            variances.append(float(slopes[:, self.trained].var(0).mean()))
+        return statistics.median([v for v in variances if v > _ROUNDING] or [0.0])
 
 
 def gradient_variances(

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qgt.workbench.audit.tolerance import BONDS, ERROR_RATES, SHOTS
+from qgt.workbench.audit.tolerance import ERROR_RATES, SHOTS
 from qgt.workbench.display.text import metric_text
 
 TOGETHER = "all stages"
@@ -70,7 +70,7 @@ def _bond(finding: Entry, qubits: int) -> str:
     if "reason" in finding:
         return f"Its entanglement was not measured. {finding['reason']}"
     if (bond := finding["chosen"]) is None:
-        return f"No bond dimension up to {BONDS[-1]} keeps the score."
+        return f"No bond dimension up to {finding['points'][-1]['value']} keeps the score."
     if bond == 1:
         return _confirmed("Product states, of bond dimension 1, keep the score", finding)
     most = f"{qubits} qubits allow {2 ** (qubits // 2):,}"
@@ -180,7 +180,7 @@ def _classical(outcome: Mapping[str, Any]) -> list[str]:
         said.append(f"No stage needs a bond dimension above {bond}.")
     if covered and outcome["together"]:
         shots, noise = (whole["findings"][question] for question in ("shots", "noise"))
-        said.append(f"For all stages at once: {_lowered(_shots(shots))} {_noise(noise)}")
+        said += [f"For all stages at once, {_lowered(s)}" for s in (_shots(shots), _noise(noise))]
     return said
 
 
