@@ -180,7 +180,8 @@ def _classical(outcome: Mapping[str, Any]) -> list[str]:
         said.append(f"No stage needs a bond dimension above {bond}.")
     if covered and outcome["together"]:
         shots, noise = (whole["findings"][question] for question in ("shots", "noise"))
-        said += [f"For all stages at once, {_lowered(s)}" for s in (_shots(shots), _noise(noise))]
+        said.append(f"With all stages sampled, {_lowered(_shots(shots))}")
+        said.append(f"With all stages noisy, {_lowered(_noise(noise))}")
     return said
 
 
