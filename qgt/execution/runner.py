@@ -261,6 +261,11 @@ class Runner:
 
     def _simulable(self, noise: Noise) -> Noise:
         can = self.backend.capabilities
+        if noise.on_gates and can.bond and not can.noise:
+            raise ConfigError(
+                f"Backend {self.name!r} simulates no gate noise on truncated states. Leave "
+                "backend.bond and the control bond unset, or keep only read-out errors."
+            )
         if noise.on_gates and not (can.noise and can.operations >= BASIS):
             raise ConfigError(
                 f"{described(self.name, can)} simulates no gate noise of yours. Set depolarizing "

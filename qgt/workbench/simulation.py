@@ -11,9 +11,10 @@ def on_simulator(config: Config, **backend: Any) -> Config:
     """Return the config on `native` and the CPU, with these changes to its `backend` section.
 
     Its shots, noise and controls stay, so that it runs the same circuits. A config on `mps` may be
-    too wide for `native`, so it stays where it is, unless it has gate noise, which `mps` refuses.
+    too wide for `native`, so it stays where it is, unless `mps` refuses its gate noise.
     """
-    stays = config.backend.name == "mps" and not config.noise.on_gates
+    approximate = config.backend.options.get("bond") or config.noise.trajectories
+    stays = config.backend.name == "mps" and not (config.noise.on_gates and approximate)
     moved = {} if stays else {"name": "native", "options": {}}
     section = attrs.evolve(config.backend, **moved | backend)
     return attrs.evolve(config, backend=section, train=attrs.evolve(config.train, device="cpu"))

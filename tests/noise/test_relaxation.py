@@ -45,9 +45,9 @@ def aer(circuit):
     return AerSimulator(method="density_matrix").run(program).result().data()["probabilities"]
 
 
-@pytest.mark.parametrize("backend", ["native", "qiskit", "pennylane", "braket", "cirq"])
+@pytest.mark.parametrize("backend", ["native", "mps", "qiskit", "pennylane", "braket", "cirq"])
 def test_every_backend_equals_aer(backend):
-    for seed in range(4 if backend == "native" else 1):
+    for seed in range(4 if backend in ("native", "mps") else 1):
         got = qgt.run(scrambled(seed), OUTCOMES, backend=backend, noise=NOISE)
         np.testing.assert_allclose(got, aer(scrambled(seed)), atol=1e-6)
 

@@ -1,17 +1,19 @@
 """The `mps` backend: its options, its memory budget, and how a batch is split into chunks."""
 
+from collections.abc import Callable
+
 import attrs
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from qgt import Backend, Expectations, Probabilities
+from qgt import Backend, Expectations, Noise, Probabilities
 from qgt.circuit import BASIS, GATES, Bindings
 from qgt.errors import LimitError
 from qgt.execution import Capabilities, Job, sample
 from qgt.options import within
-from qgt_backends.mps import measuring
+from qgt_backends.mps import density, measuring
 from qgt_backends.mps.final_gates import absorb_final_gates
 from qgt_backends.mps.planner import Batch, Plan, TooEntangledError, plan
 from qgt_backends.mps.state import evolve
@@ -29,7 +31,7 @@ class MpsBackend(Backend):
 
     Attributes:
         bond: The bond dimension to which states are truncated after each operation. The bill
-            then gives the discarded weight. With None, results are exact.
+            then gives the discarded weight. With None, results are exact, under gate noise too.
         memory_gib: The most memory for the work on one row, and for one result. More is refused.
 
     >>> import qgt
@@ -50,6 +52,9 @@ class MpsBackend(Backend):
             shots=True,
             seeding=True,
             gradients=("backprop",),
+            noise=self.bond is None,
+            relaxation=True,
+            noisy_gradients=("backprop",),
             samples=True,
             bond=self.bond,
         )
@@ -66,21 +71,20 @@ class MpsBackend(Backend):
 
     def _execute(self, job: Job) -> Tensor:
         self._check_result(job)
+        generator = np.random.default_rng(job.seed)
         try:
-            steps = plan(job.circuit, self.bond, self._budget // 8)
+            if job.noise:
+                return self._mixed(job, job.noise, generator)
+            return self._pure(job, generator)
         except TooEntangledError as error:
             raise self._too_entangled(job, error.bond) from None
-        weights, rows = job.bindings.weights, job.bindings.rows
+
+    def _pure(self, job: Job, generator: np.random.Generator) -> Tensor:
+        steps, weights = plan(job.circuit, self.bond, self._budget // 8), job.bindings.weights
         # Singular vectors need double precision to tell a small value from a rounding error.
         like = weights.new_empty(0, dtype=torch.float64 if steps.truncates else weights.dtype)
-        size = self._chunk_rows(job, steps, 2 * like.itemsize)
-        tables = [_parameters(batch, job.bindings).to(like) for batch in steps.batches]
-        broken = torch.zeros(rows, 1, dtype=torch.bool, device=like.device)
-        for table in tables:
-            broken |= ~table.isfinite().all(2).all(0)[:, None]
-        if broken.any():  # A decomposition would fail on them.
-            tables = [table.nan_to_num(0, 0, 0) for table in tables]
-        generator = np.random.default_rng(job.seed)
+        reading = measuring.numbers_needed(steps.bonds, None if job.samples else job.measurement)
+        size = self._chunk_rows(job, steps, reading, 2 * like.itemsize)
 
         def run(count: int, *parameters: Tensor) -> tuple[Tensor, Tensor]:
             sites, discarded = evolve(steps, parameters, like)
@@ -92,6 +96,37 @@ class MpsBackend(Backend):
                 values = measuring.measure(sites, job.measurement).expand(count, -1)
             return values, discarded.expand(count)
 
+        tables = [_parameters(batch, job.bindings).to(like) for batch in steps.batches]
+        return self._in_chunks(job, run, tables, size)
+
+    def _mixed(self, job: Job, noise: Noise, generator: np.random.Generator) -> Tensor:
+        assert isinstance(job.measurement, Probabilities)
+        steps = density.plan_density(job.circuit, noise, self._budget // 4)
+        read, number_bytes = job.measurement.qubits, job.bindings.weights.itemsize
+        table = 2 * max(steps.bonds) << (0 if job.samples else len(read))
+        size = self._chunk_rows(job, steps, (table, len(steps.bonds) * table), number_bytes)
+
+        def run(count: int, angles: Tensor) -> tuple[Tensor, Tensor]:
+            sites = density.outcome_sites(steps, angles[0], read)
+            if job.samples and job.shots:
+                values = angles.new_empty(count, job.shots, len(read), dtype=torch.bool)
+                density.draw(sites, read, values, generator)
+            else:
+                values = measuring.chances(sites, read).expand(count, -1)
+            return values, angles.new_zeros(count)
+
+        return self._in_chunks(job, run, [job.bindings.table(steps.angles)[None]], size)
+
+    def _in_chunks(
+        self, job: Job, run: Callable[..., tuple[Tensor, Tensor]], tables: list[Tensor], size: int
+    ) -> Tensor:
+        """Return the job's result, given what `run` makes of `size` rows of `tables` at a time."""
+        rows = job.bindings.rows
+        broken = job.bindings.weights.new_zeros(rows, 1, dtype=torch.bool)
+        for table in tables:
+            broken |= ~table.isfinite().all(2).all(0)[:, None]
+        if broken.any():  # A decomposition would fail on them.
+            tables = [table.nan_to_num(0, 0, 0) for table in tables]
         counts = [min(size, rows - start) for start in range(0, rows, size)]
         pieces = [t.split(size, 1) if t.shape[1] > 1 else [t] * len(counts) for t in tables]
         again = job.gradient is not None and len(counts) > 1
@@ -124,10 +159,15 @@ class MpsBackend(Backend):
                 f"of {self.memory_gib:.4g} GiB. {remedy}, or raise backend.memory_gib."
             )
 
-    def _chunk_rows(self, job: Job, steps: Plan, number_bytes: int) -> int:
+    def _chunk_rows(
+        self,
+        job: Job,
+        steps: Plan | density.DensityPlan,
+        reading: tuple[int, int],
+        number_bytes: int,
+    ) -> int:
         """Return how many rows to take at once, or refuse a circuit of which one does not fit."""
-        read = None if job.samples else job.measurement
-        held, written = measuring.numbers_needed(steps.bonds, read)
+        held, written = reading
         row_bytes = number_bytes * (steps.peak + held)
         if job.gradient is not None:
             row_bytes += number_bytes * (steps.written + written)
@@ -138,6 +178,7 @@ class MpsBackend(Backend):
 
     def _too_entangled(self, job: Job, bond: int) -> LimitError:
         remedy = "Lower backend.bond" if self.bond else "Set backend.bond to truncate the states"
+        remedy = "Leave out the gate noise, which squares the bonds" if job.noise else remedy
         return LimitError(
             f"This circuit of {job.circuit.qubits} qubits reaches a bond dimension of {bond:,} or "
             f"more, so that one row{' with its gradient' if job.gradient else ''} passes the mps "

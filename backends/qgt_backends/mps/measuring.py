@@ -29,9 +29,23 @@ def measure(sites: Sequence[Tensor], measurement: Measurement) -> Tensor:
     bonds, read = [1, *(site.shape[-1] for site in sites)], sorted(measurement.qubits)
     dense, by_halves = _table_sizes(bonds, measurement)
     table = _from_amplitudes(sites, read) if dense <= by_halves else _from_halves(sites, read)
+    return _in_order(table, measurement.qubits)
+
+
+def chances(sites: Sequence[Tensor], qubits: Sequence[int]) -> Tensor:
+    """Return the outcomes of `qubits` from a matrix product that holds chances, not amplitudes."""
+    return _in_order(_not_negative(_amplitudes(sites)), qubits)
+
+
+def _in_order(table: Tensor, qubits: Sequence[int]) -> Tensor:
+    """Turn a table of the sorted `qubits` into one of them as they are given."""
+    read = sorted(qubits)
     cube = table.reshape(len(table), *[2] * len(read))
-    order = [1 + read.index(qubit) for qubit in measurement.qubits]
-    return cube.permute(0, *order).reshape(len(table), -1)
+    return cube.permute(0, *(1 + read.index(qubit) for qubit in qubits)).reshape(len(table), -1)
+
+
+def _not_negative(table: Tensor) -> Tensor:
+    return table - table.detach().clamp(max=0)  # Rounding may take a zero below zero.
 
 
 def numbers_needed(bonds: Sequence[int], measurement: Measurement | None) -> tuple[int, int]:
@@ -211,5 +225,4 @@ def _from_halves(sites: Sequence[Tensor], read: Sequence[int]) -> Tensor:
         kets = torch.einsum("bort,bksr->bokst", right, site)
         right = torch.einsum("bokst,blst->bsokl", kets, site.conj())
         right = right.flatten(1, 2) if qubit in read else right.sum(1)
-    chances = (left.flatten(2) @ right.flatten(2).mT).real
-    return chances - chances.detach().clamp(max=0)  # Rounding may take a zero below zero.
+    return _not_negative((left.flatten(2) @ right.flatten(2).mT).real)
