@@ -49,8 +49,8 @@ class Journal:
         self._file: JournalFile | None = None
         self._held = contextlib.ExitStack()
         self._turns: dict[str, set[int]] = defaultdict(set)
-        self._finished: list[tuple[str, int]] = []  # Each batch with its turn, in order.
-        self._unfinished: set[str] = set()
+        self._finished: list[tuple[str, int, int | None]] = []  # Batch, turn and seed, in order.
+        self._unfinished: dict[str, int | None] = {}  # The seed of each batch that failed.
         self._has_failed = False
         self._guard = threading.Lock()
 
@@ -94,33 +94,37 @@ class Journal:
         return entry
 
     @contextlib.contextmanager
-    def _turn(self, batch: str, *, calibrates: bool = False) -> Iterator[int]:
+    def _turn(self, batch: str, seed: int | None, *, calibrates: bool = False) -> Iterator[int]:
         """Yield how many equal batches came before this one. One that fails keeps its turn."""
         with self._guard:
             if self._has_failed and not calibrates:  # Any input has the same calibrations.
-                self._go_back_to(batch)
+                self._go_back_to(batch, seed)
             taken = self._turns[batch]
             taken.add(turn := next(n for n in itertools.count() if n not in taken))
         try:
             yield turn
         except BaseException:
             taken.discard(turn)
-            self._unfinished.add(batch)
+            self._unfinished[batch] = seed
             self._has_failed = True
             raise
-        self._unfinished.discard(batch)
-        self._finished.append((batch, turn))
+        self._unfinished.pop(batch, None)
+        self._finished.append((batch, turn, seed))
 
-    def _go_back_to(self, batch: str) -> None:
+    def _go_back_to(self, batch: str, seed: int | None) -> None:
         """After a failure, take a known batch as the start of a second attempt in this process.
 
-        The batches that finished from its last run on get their results again.
+        The batches that finished from its last run on get their results again. Of equal batches,
+        only a seed that comes again can tell a loop that starts anew from one that goes on.
         """
-        if batch in self._unfinished:
+        places = [at for at, (done, *_) in enumerate(self._finished) if done == batch]
+        seeded = [at for at in places if self._finished[at][2] == seed]
+        if batch in self._unfinished and (self._unfinished[batch] == seed or not seeded):
             self._has_failed = False
-        elif places := [at for at, (done, _) in enumerate(self._finished) if done == batch]:
-            again, self._finished = self._finished[places[-1] :], self._finished[: places[-1]]
-            for done, turn in again:
+        elif places:
+            start = (seeded or places)[-1]
+            again, self._finished = self._finished[start:], self._finished[:start]
+            for done, turn, _ in again:
                 self._turns[done].discard(turn)
             self._has_failed = False
             self.note(

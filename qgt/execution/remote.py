@@ -46,7 +46,7 @@ def run_remotely(name: str, backend: Backend, job: Job) -> Tensor:
     order = _Order(name, backend, job, current_journal())
     if backend.budget is None:
         order.check_budget([range(job.bindings.rows)])
-    with order.journal._turn(order.batch, calibrates=job.calibrating is not None) as turn:
+    with order.journal._turn(order.batch, job.seed, calibrates=job.calibrating is not None) as turn:
         return order.fill(turn)
 
 

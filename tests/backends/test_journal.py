@@ -93,6 +93,21 @@ def test_a_cell_that_is_run_again_buys_nothing_twice(trouble, share, open_cloud)
         assert cloud.circuits("COMPLETED") == whole_runs * circuits
 
 
+@pytest.mark.parametrize(("seeds", "bought"), [([0, 1, 2, 3], 4), ([2, 3], 4), ([None] * 4, 6)])
+def test_seeds_tell_a_loop_of_equal_calls_that_starts_anew_from_one_that_goes_on(
+    seeds, bought, open_cloud
+):
+    cloud, backend = open_cloud("ibm")
+    for seed in (0, 1):
+        call(backend(budget=10**6), 1, seed=seed)
+    cloud.trouble, cloud.moment = "failure", cloud.contacts + 1
+    with pytest.raises(DeviceError):
+        call(backend(budget=10**6), 1, seed=2)
+    for seed in seeds:
+        call(backend(budget=10**6), 1, seed=seed)
+    assert cloud.circuits("COMPLETED") == bought
+
+
 @pytest.mark.parametrize("provider", ["braket", "ibm"])
 def test_ctrl_c_cancels_what_is_queued_and_that_costs_nothing(provider, open_cloud):
     (cloud, backend), notes = open_cloud(provider), []
