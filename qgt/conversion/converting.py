@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
 
-import torch
 from torch import nn
 
 from qgt.conversion import recipes
@@ -17,6 +16,7 @@ from qgt.conversion.interface import (
     require_transformers,
 )
 from qgt.conversion.layers import Layer, choose_layers, uses_interface
+from qgt.conversion.part import with_storage
 from qgt.conversion.tokenwise import Edit, plan_adapter, plan_ffn
 from qgt.errors import ConfigError
 from qgt.execution import Backend, Runner
@@ -144,7 +144,7 @@ def _plan_attention(
         raise ConfigError(f"{kind} keeps its own projections. Leave projection out.")
     require_transformers()
     check_masks(config, kind)
-    with torch.device("cpu"):
+    with with_storage():
         heads = Heads(module, Settings(choices, runner), stage).fitted_to(module)
 
     def edit() -> None:

@@ -141,15 +141,15 @@ def check_masks(config: Any, owner: str) -> str | None:
 
 
 def require_transformers() -> None:
-    """Refuse to go on without Transformers 5. Earlier ones drop the masks of some models."""
+    """Refuse to go on without Transformers 4.57. Earlier ones drop the masks of some models."""
     if importlib.util.find_spec("transformers") is None:
         raise ConfigError("This needs Transformers. Run: pip install transformers")
     from transformers import __version__ as version
 
-    if int(version.partition(".")[0]) < 5:
+    if tuple(map(int, version.split(".")[:2])) < (4, 57):
         raise ConfigError(
-            f"qgt's attention needs Transformers 5 or newer, and this is {version}, under which a "
-            "model may lose its mask. Run: pip install --upgrade transformers"
+            f"qgt's attention needs Transformers 4.57 or newer, and this is {version}, under which "
+            "a model may lose its mask. Run: pip install --upgrade transformers"
         )
 
 

@@ -1,10 +1,28 @@
 """The modules that qgt adds to another model."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+
+_REGISTER_PARAMETER = nn.Module.register_parameter
+
+
+@contextlib.contextmanager
+def with_storage() -> Iterator[None]:
+    """Build on the CPU, even while a model is being built without storage.
+
+    For that, Transformers 5 sets the default device, and version 4 replaces `register_parameter`.
+    """
+    before = nn.Module.register_parameter
+    nn.Module.register_parameter = _REGISTER_PARAMETER  # type: ignore[method-assign]
+    try:
+        with torch.device("cpu"):
+            yield
+    finally:
+        nn.Module.register_parameter = before  # type: ignore[method-assign]
 
 
 class Part(nn.Module):

@@ -2,7 +2,8 @@
 
 Transformers gives an implementation no say when a model is built. Yet a model that would not call
 it must be refused then, and its layers' weights must exist before any are loaded or optimised. So
-four methods of `PreTrainedModel` are wrapped. They change nothing for models that do not use qgt.
+four methods of `PreTrainedModel` are wrapped, and the setter of a config's implementation. They
+change nothing for models that do not use qgt.
 """
 
 import contextvars
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 
 from qgt.conversion.interface import CONVERTED, Heads, Settings, attend
 from qgt.conversion.layers import find_layers, uses_interface
-from qgt.conversion.part import Part
+from qgt.conversion.part import Part, with_storage
 from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.model import Component
@@ -37,8 +38,6 @@ def add_implementation(
     """Make `name` an attention implementation of Transformers."""
     from transformers import AttentionInterface, AttentionMaskInterface
 
-    eager_mask = AttentionMaskInterface()["eager"]
-
     def forward(module: Any, *arguments: Any, **options: Any) -> tuple[Tensor, None]:
         heads = getattr(module, "qgt", None)
         if heads is None or not _current(heads, _REGISTERED[name]):
@@ -47,24 +46,17 @@ def add_implementation(
             heads = _equip(module, _REGISTERED[name], stage if heads is None else heads.stage)
         return attend(heads, module, *arguments, **options)
 
-    def mask(*arguments: Any, **options: Any) -> Any:
-        """Give the masks that every model understands, unless the name was set on its config."""
-        home = type(options.get("config")).__module__.replace(".configuration_", ".modeling_")
-        if ".modeling_" in home and home in sys.modules and not _reaches_interface(home):
-            _refuse(type(options["config"]).__name__, name)
-        return eager_mask(*arguments, **options)
-
     version = _REGISTERED[name].version + 1 if name in _REGISTERED else 0
     _REGISTERED[name] = Settings(choices, runner, name, version)
     AttentionInterface.register(name, forward)
-    AttentionMaskInterface.register(name, mask)
+    AttentionMaskInterface.register(name, AttentionMaskInterface()["eager"])  # All understand it.
     watch_models()
 
 
 @functools.cache
 def watch_models() -> None:
     """Wrap the methods of `PreTrainedModel` at which qgt must act, once."""
-    from transformers import PreTrainedModel
+    from transformers import PretrainedConfig, PreTrainedModel
 
     def wrap(method: str, *, before: Any = None, after: Any = None) -> None:
         original = getattr(PreTrainedModel, method)
@@ -84,6 +76,23 @@ def watch_models() -> None:
     wrap("set_attn_implementation", before=_check_class, after=_adopt)
     wrap("post_init", after=_built)
     wrap("initialize_weights", after=_fill_missing)
+
+    setting: Any = PretrainedConfig._attn_implementation
+
+    def set_checked(config: Any, requested: Any) -> None:
+        _check_config(config, requested)
+        setting.fset(config, requested)
+
+    setattr(PretrainedConfig, "_attn_implementation", setting.setter(set_checked))  # noqa: B010
+
+
+def _check_config(config: Any, requested: Any) -> None:
+    """Refuse a name that is set on the config of a model that was built without it."""
+    name = requested.get("") if isinstance(requested, dict) else requested
+    home = type(config).__module__.replace(".configuration_", ".modeling_")
+    is_loaded = ".modeling_" in home and home in sys.modules
+    if name in _REGISTERED and is_loaded and not _reaches_interface(home):
+        _refuse(type(config).__name__, name)
 
 
 def _check_class(model: Any, requested: Any) -> None:
@@ -117,9 +126,10 @@ def _adopt(model: Any) -> None:
         model._qgt_refusal = model.register_forward_pre_hook(_refuse_idle)
 
 
+@with_storage()
 def _equip(module: Any, settings: Settings, stage: str) -> Heads:
     """Give a module new components. Those that are as before keep their weights."""
-    with torch.device("cpu"), torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         heads = Heads(module, settings, stage)
     if (old := getattr(module, "qgt", None)) is not None:

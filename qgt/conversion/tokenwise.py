@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qgt.conversion.layers import Layer
-from qgt.conversion.part import Part
+from qgt.conversion.part import Part, with_storage
 from qgt.errors import ConfigError
 from qgt.execution import Runner
 from qgt.execution.transforms import opaque
@@ -71,7 +71,7 @@ def plan_adapter(layer: Layer, choice: Choice, runner: Runner) -> tuple[Part, Ed
             f"{_called(layer)} is a plain {type(host).__name__}, which cannot take an adapter. "
             "Wrap it in a module of its own."
         )
-    with torch.device("cpu"):
+    with with_storage():
         adapter = Adapter(_width(layer), choice, runner).fitted_to(host)
 
     def edit() -> None:
@@ -86,7 +86,7 @@ def plan_ffn(layer: Layer, choice: Choice, runner: Runner) -> tuple[Part, Edit]:
     host, width = layer.module, _width(layer)
     if any(type(module) is FeedForward for module in host.modules()):
         raise ConfigError(f"{_called(layer)} has a new ffn already. Convert a fresh model.")
-    with torch.device("cpu"):
+    with with_storage():
         part = FeedForward(width, choice, runner).fitted_to(host)
     steps = [(name, m) for name, m in host.named_modules() if name.split(".")[-1] in _MODULES]
     changes: dict[str, Any] = {}

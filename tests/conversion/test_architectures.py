@@ -120,11 +120,11 @@ def test_each_attention_has_a_stage_that_names_its_place(kind, stages, route):
     assert set(bill.stages) == {f"{s.replace('N', n)}.scorer" for s in stages for n in "12"}
 
 
-def test_a_name_that_is_set_on_the_config_is_refused_too():
-    model = build("bloom", "eager")
-    model.config._attn_implementation = register(scorer="hadamard")
-    with pytest.raises(ConfigError, match="Bloom"):
-        outputs(model)
+@pytest.mark.parametrize("kind", ["bloom", "deberta-v2", "mpnet"])
+def test_a_name_that_is_set_on_the_config_is_refused_too(kind):
+    model = build(kind, "eager")
+    with pytest.raises(ConfigError, match=type(model.config).__name__):
+        model.config._attn_implementation = register(scorer="hadamard")
 
 
 @pytest.mark.parametrize(

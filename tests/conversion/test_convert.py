@@ -248,7 +248,7 @@ def test_a_transformers_that_drops_masks_is_refused(monkeypatch):
     model = gpt2()
     monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.53.0")
     for call in (register, lambda: qgt.convert(model, scorer="hadamard")):
-        with pytest.raises(ConfigError, match=r"Transformers 5 or newer, and this is 4\.53"):
+        with pytest.raises(ConfigError, match=r"Transformers 4\.57 or newer, and this is 4\.53"):
             call()
 
 
