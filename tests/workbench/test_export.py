@@ -23,6 +23,7 @@ from qgt_conformance import oracle
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "replay_export.py"
 STORED = Path(__file__).parent / "export-format-1"  # Never regenerate it.
+TRUNCATED = STORED.with_name("export-format-1-truncated")  # Nor this.
 SHOTS = 20_000
 SMALL = ["model.d_model=2", "model.heads=1", "model.context=2"]
 
@@ -98,6 +99,15 @@ def test_version_1_is_still_what_is_written(cli, sample):
         assert fresh | {"circuits": None} == batch | {"circuits": None}
         assert fresh["circuits"][0].keys() == batch["circuits"][0].keys()
     assert new | {"batches": None} == old | {"batches": None}
+
+
+def test_a_stored_export_of_truncated_states_says_so_and_still_replays():
+    truncation = json.loads((TRUNCATED / "manifest.json").read_text())["truncation"]
+    assert truncation == {"bond": 1, "discarded_weight": pytest.approx(0.0183, abs=1e-4)}
+    ((batch, found),) = replay(TRUNCATED)
+    error = abs(found - [circuit["expected"] for circuit in batch["circuits"]]).max()
+    # Pure states of fidelity 1 - w differ by at most 2 sqrt(w) in a Pauli word.
+    assert error < 2 * math.sqrt(truncation["discarded_weight"])
 
 
 def test_qasm_keeps_every_basic_gate_and_the_phase():
