@@ -13,7 +13,7 @@ from qgt.circuit import BASIS, Bindings, Circuit, Cost
 from qgt.errors import ConfigError
 from qgt.execution.measurements import Measurement
 from qgt.execution.provider import BlockingProvider, Provider
-from qgt.execution.transforms import full_precision
+from qgt.execution.transforms import full_precision, is_batched
 from qgt.noise import Noise
 from qgt.options import Choice, instantiate, split_choice
 
@@ -196,6 +196,11 @@ def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
         if torch.is_grad_enabled():
             raise ConfigError(
                 "Circuits give first derivatives only. Call backward without create_graph=True."
+            )
+        if any(map(is_batched, arguments)):
+            raise ConfigError(
+                "Circuits take no batch of backward passes, as vectorize=True and "
+                "is_grads_batched=True ask for. Leave that out, or use torch.func.jacrev."
             )
         return backward(*arguments)
 

@@ -73,6 +73,13 @@ def traced() -> bool:
     )
 
 
+def is_batched(value: object) -> bool:
+    """Tell whether this is a tensor that `vmap`, or autograd's older form of it, has batched."""
+    return isinstance(value, Tensor) and (
+        _functorch.is_batchedtensor(value) or _functorch.is_legacy_batchedtensor(value)
+    )
+
+
 def full_precision(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Turn autocast off inside a function, so that circuits are never simulated in 16 bits."""
 

@@ -37,7 +37,8 @@ class Attention(nn.Module):
         output_projection: Whether a projection follows the joined heads.
         dropout: The share of the attention weights that is dropped in training.
         batch_first: Whether a call with a query, a key and a value has the batch on its first
-            axis. A call with tokens alone always has.
+            axis. By default it has, unless the layer is assigned in the place of another attention,
+            whose order it then takes. A call with tokens alone always has the batch first.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
         query, key, value, output: Another choice than `projection` for that one projection.
         backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
@@ -50,6 +51,7 @@ class Attention(nn.Module):
     # Torch's encoder reads these before it takes a fused path, which would skip the circuits.
     _qkv_same_embed_dim = False
     in_proj_weight = in_proj_bias = out_proj = multihead.NotFused()
+    _takes_order = False
 
     def __init__(
         self,
@@ -61,7 +63,7 @@ class Attention(nn.Module):
         coherent_heads: bool = False,
         output_projection: bool = True,
         dropout: float = 0.0,
-        batch_first: bool = True,
+        batch_first: bool | None = None,
         loader: Choice = SLOT_DEFAULTS["loader"],
         projection: Choice = SLOT_DEFAULTS["projection"],
         scorer: Choice = SLOT_DEFAULTS["scorer"],
@@ -95,7 +97,8 @@ class Attention(nn.Module):
         self.combiner = site.build("combiner")
         joined = attrs.evolve(site, heads=1)
         self.output: Any = joined.build("projection", "output") if output_projection else None
-        self.coherent_heads, self.dropout, self.batch_first = coherent_heads, dropout, batch_first
+        self.coherent_heads, self.dropout = coherent_heads, dropout
+        self.batch_first, self._takes_order = batch_first is not False, batch_first is None
         self.embed_dim, self.num_heads = width, heads
         if not 0 <= dropout <= 1:
             raise ConfigError(f"dropout must be from 0 to 1, not {dropout!r}.")
@@ -171,6 +174,11 @@ class Attention(nn.Module):
         if not as_torch and "value" not in options:
             if x is None:
                 raise ConfigError("Give the layer tokens, or else a query, a key and a value.")
+            for name in torch_options.keys() - {"need_weights"}:
+                raise ConfigError(
+                    f"A call with tokens alone takes no {name}. Give padding as padding_mask, or "
+                    "give a query, a key and a value, as to nn.MultiheadAttention."
+                )
             options = {"memory": memory, "skip_padding": skip_padding, "cache": cache, **options}
             return self._attend(x, padding_mask, **options)
         if memory is not None or skip_padding or cache is not None:
@@ -283,6 +291,17 @@ class Attention(nn.Module):
             return visible.expand(shape), None
         parts = [by_head(m, shape, x) for m in (masks if isinstance(masks, tuple) else (masks,))]
         return split_additive(functools.reduce(torch.add, parts), visible.expand(shape), x)
+
+
+def _take_order(owner: nn.Module, name: str, new: nn.Module | None) -> None:
+    """Give a layer the axes of the attention that it replaces, or it would mix the sequences."""
+    if isinstance(new, Attention) and new._takes_order:
+        old = owner._modules.get(name)
+        if isinstance(old, nn.MultiheadAttention | Attention):
+            new.batch_first = old.batch_first
+
+
+nn.modules.module.register_module_module_registration_hook(_take_order)
 
 
 def _as_memory(

@@ -141,3 +141,19 @@ def test_mistakes_are_named(options, message):
 def test_code_that_takes_torchs_weights_is_told_why_it_cannot():
     with pytest.raises(ConfigError, match="no in_proj_weight"):
         nn.functional.linear(torch.ones(4), qgt.Attention(4).in_proj_weight)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_new_attention_takes_the_order_of_axes_of_the_one_that_it_replaces(batch_first):
+    layer = nn.TransformerDecoderLayer(8, 2, 8, dropout=0.0, batch_first=batch_first)
+    layer.self_attn, layer.multihead_attn = qgt.Attention(8, 2), qgt.Attention(8, 2)
+    x, axis = torch.randn(3, 3, 8), int(not batch_first)
+    alone = x.narrow(axis, 0, 1)
+    assert_close(layer(x, x).narrow(axis, 0, 1), layer(alone, alone))
+    layer.self_attn = qgt.Attention(8, 2, batch_first=not batch_first)
+    assert layer.self_attn.batch_first != batch_first
+
+
+def test_torchs_keywords_need_torchs_form_of_the_call():
+    with pytest.raises(ConfigError, match="takes no key_padding_mask"):
+        qgt.Attention(8, 2)(torch.randn(1, 3, 8), key_padding_mask=torch.zeros(1, 3).bool())

@@ -206,3 +206,13 @@ def test_a_row_that_is_not_run_has_no_effect_on_any_gradient(options, bad):
 
     assert_close(slopes(bad), slopes(0.5))
     assert not slopes(bad)[0][1].any()
+
+
+@pytest.mark.parametrize("shots", [None, 10])
+def test_a_batch_of_backward_passes_is_refused_by_name(shots):
+    x = torch.ones(2, 1, requires_grad=True)
+    y, upstream = qgt.run(TURN, Z, inputs=x, shots=shots), torch.eye(2)[..., None]
+    with pytest.raises(ConfigError, match="is_grads_batched"):
+        torch.autograd.grad(y, x, upstream, is_grads_batched=True, retain_graph=True)
+    with pytest.raises(ConfigError, match="jacrev"):
+        vmap(lambda slope: torch.autograd.grad(y, x, slope))(upstream)
