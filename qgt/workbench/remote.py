@@ -18,7 +18,8 @@ from qgt.workbench.building import build_model
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.simulation import on_simulator
 
-_ENOUGH_CIRCUITS = 10**6  # An estimate that is over budget stops here.
+# The simulators to try, each with the circuits after which an estimate that is over budget stops.
+_ENOUGH_CIRCUITS = {"native": 10**6, "mps": 0}
 
 
 class _OverBudgetError(Exception):
@@ -28,8 +29,9 @@ class _OverBudgetError(Exception):
 class _PricedBill(Bill):
     """Adds up what would go to a remote device: the batches with shots."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, enough: int) -> None:
         super().__init__()
+        self._enough = enough
         self._backend, self._prices = backend, budget.price_list(backend)
         self._dollars: float | None = 0.0
 
@@ -43,7 +45,7 @@ class _PricedBill(Bill):
         super().record(charge)
         price = budget.priced(self._prices, [charge]).dollars
         self._dollars = None if price is None or self._dollars is None else self._dollars + price
-        if self.circuits > _ENOUGH_CIRCUITS and not self.is_covered():
+        if self.circuits > self._enough and not self.is_covered():
             raise _OverBudgetError
 
     def is_covered(self) -> bool:
@@ -65,7 +67,7 @@ def training_journal(config: Config, folder: Path | None, monitor: Monitor) -> J
 def estimate_remote_cost(
     task: Task, model: Transformer, work: Callable[[Transformer], object], monitor: Monitor
 ) -> None:
-    """If the model's device is remote, first do `work` on the native simulator to find its bill.
+    """If the model's device is remote, first do `work` on a simulator to find its bill.
 
     Raises:
         LimitError: If the budget does not cover that bill. The device has not been contacted.
@@ -74,18 +76,24 @@ def estimate_remote_cost(
     _, backend = make_backend({"name": settings.name, **settings.options})
     if (device := backend.capabilities.remote) is None:
         return
-    extent = "about"
-    with torch.random.fork_rng(devices=[]):
-        copy = build_model(on_simulator(task.config), task.vocabulary).train(model.training)
-        copy.load_state_dict(model.state_dict())
-        try:
-            with _PricedBill(backend) as bill:
-                work(copy)
-        except _OverBudgetError:
-            extent = "more than"
-        except LimitError as error:  # The budget is still enforced, batch by batch.
-            monitor.note(f"The bill for {device!r} cannot be found by simulation. {error}")
-            return
+    for simulator, enough in _ENOUGH_CIRCUITS.items():
+        with torch.random.fork_rng(devices=[]):
+            config = on_simulator(task.config, name=simulator)
+            copy = build_model(config, task.vocabulary).train(model.training)
+            copy.load_state_dict(model.state_dict())
+            try:
+                with _PricedBill(backend, enough) as bill:
+                    work(copy)
+                extent = "about"
+            except _OverBudgetError:
+                extent = "more than"
+            except LimitError as error:
+                reason = str(error)
+                continue
+        break
+    else:  # The budget is still enforced, batch by batch.
+        monitor.note(f"The bill for {device!r} cannot be found by simulation. {reason}")
+        return
     if not bill.shots:
         return
     text = (

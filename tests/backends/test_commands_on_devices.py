@@ -83,6 +83,16 @@ def train(tmp_path):
     return ["train", "--data", tmp_path / "text.txt", *settings, *ON_IBM, *ALLOWED, "--out"]
 
 
+def test_a_model_too_wide_for_native_is_refused_before_its_first_job(
+    train, tmp_path, qgt_command, cloud
+):
+    wide = ["model.ffn=ansatz", "model.ffn.qubits=40", "model.ffn.entanglement=brick"]
+    settings = [word for key in (*wide, "backend.budget=40") for word in ("--set", key)]
+    _, said = qgt_command(*train, tmp_path / "run", *settings, status=2)
+    assert re.search("more than .* on up to 40 qubits.* for about [$]", said)
+    assert cloud.jobs == []
+
+
 @pytest.mark.parametrize("trouble", ["failure", "signal"])
 def test_training_that_stops_in_step_3_keeps_step_2_and_buys_nothing_twice(
     trouble, train, tmp_path, qgt_command, cloud
