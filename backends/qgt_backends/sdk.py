@@ -89,7 +89,8 @@ class SdkBackend(Backend, Generic[Program]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave the budget out of a pickle, so that loading one never allows spending."""
-        options = attrs.asdict(self, recurse=False) | {"budget": None, "prices": {}}
+        options = attrs.asdict(self, recurse=False)
+        options.update(budget=None, prices={})
         return functools.partial(type(self), **options), ()
 
     def translate(

@@ -128,7 +128,9 @@ class JournalFile:
         with self._database() as database:
             query = f"SELECT {', '.join(names)} FROM jobs {where} ORDER BY rowid"
             found = [dict(zip(names, row, strict=True)) for row in database.execute(query, values)]
-        return [Entry(**fields | {"rows": tuple(json.loads(fields["rows"]))}) for fields in found]
+        for fields in found:
+            fields["rows"] = tuple(json.loads(fields["rows"]))
+        return [Entry(**fields) for fields in found]
 
     def results(self, entry: Entry) -> dict[int, Array]:
         """Return the results that were collected for an entry, by row."""

@@ -86,7 +86,7 @@ def _layers(model: ModelConfig) -> Iterator[tuple[Table, int, dict[str, str]]]:
 
 
 def _whole_numbers(table: Mapping[str, Any], prefix: str = "") -> dict[str, int]:
-    found = {}
+    found: dict[str, int] = {}
     for key, value in table.items():
         if isinstance(value, Mapping):
             found |= _whole_numbers(value, f"{prefix}{key}.")
@@ -138,7 +138,8 @@ def _extrapolate(measure: Callable[[int], Needs], base: Needs, target: int) -> N
     doublings = min(math.log2(target) - math.log2(size), 64)
     shares = np.clip(doublings - np.arange(64), 0, 1)  # How much of each further doubling is left.
     factors = np.minimum(ratio, 2**10)[:, None] ** np.arange(1, 65)
-    return needs + last * (factors @ shares)
+    grown: Needs = needs + last * (factors @ shares)
+    return grown
 
 
 def _is_clear(steps: list[Needs]) -> bool:

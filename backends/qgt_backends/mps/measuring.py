@@ -157,7 +157,8 @@ def _support(pair: tuple[str, dict[int, str]]) -> list[tuple[int, str]]:
 
 
 def _open(left: Tensor, site: Tensor) -> Tensor:
-    return (left @ site.flatten(2)).unflatten(2, site.shape[2:])
+    opened: Tensor = (left @ site.flatten(2)).unflatten(2, site.shape[2:])
+    return opened
 
 
 def _close(bra: Tensor, ket: Tensor) -> Tensor:

@@ -69,7 +69,8 @@ class Operator:
             return _spectrum(self._op.name).basis
         if self._op.name == "SWAP":
             return _PAULIS
-        return np.array([self._gate.matrix]) - self._subtracts * _IDENTITY
+        basis: NDArray[np.complex128] = np.array([self._gate.matrix]) - self._subtracts * _IDENTITY
+        return basis
 
     def _coefficients(self, parameters: Tensor) -> Tensor:
         """Return (operations, rows, terms), with the terms in order of index and then targets."""
@@ -94,7 +95,8 @@ class Operator:
         terms = torch.einsum(
             "batc,toi->baoic", by_site.reshape(len(cube), left, len(basis), right), basis
         )
-        return self._with_idle_term(self.pivot, terms).unflatten(0, batch)
+        tensor: Tensor = self._with_idle_term(self.pivot, terms).unflatten(0, batch)
+        return tensor
 
     def _passing(self, site: int, like: Tensor) -> Tensor:
         """Return the tensor of a site that hands its choice of matrix on towards the pivot."""
@@ -140,12 +142,12 @@ def _spectrum(name: str) -> _Spectrum:
     generator = np.array(GATES[name].generator, dtype=complex)[: 2**targets, : 2**targets]
     rates, vectors = np.linalg.eigh(generator)
     words = itertools.product(_PAULIS, repeat=targets)
-    products = np.array([functools.reduce(np.kron, word, np.eye(1)) for word in words])
+    products = np.array([functools.reduce(np.kron, word, np.eye(1)) for word in words])  # type: ignore[arg-type]
     parts = np.einsum("ar,wab,br->rw", vectors.conj(), products, vectors) / len(rates)
     # The rotation is a sum of powers of its generator, so it needs only the letters of those.
     powers = (np.vander(rates).T @ parts).reshape(-1, *[4] * targets)
     letters = np.unique(np.argwhere(abs(powers) > 1e-12)[:, 1:])
-    chosen = parts.reshape(-1, *[4] * targets)[np.ix_(range(len(rates)), *[letters] * targets)]
+    chosen = parts.reshape(-1, *[4] * targets)[np.ix_(np.arange(len(rates)), *[letters] * targets)]
     return _Spectrum(_PAULIS[letters], rates, chosen.reshape(len(rates), -1))
 
 

@@ -1,10 +1,11 @@
 """Planning: the formulas by which the kernel computes coefficients from parameters."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from qgt.circuit import GATES, Parameter, Symbol
+from qgt.circuit import GATES, Expression, Parameter, Symbol
 from qgt_backends.native.program import ALWAYS, FIXED, GATE, MATRIX, UNIT, UNITARY
 
 Factor = np.ndarray | tuple[str, Symbol]
@@ -17,6 +18,7 @@ def factor(name: str, parameters: Sequence[Parameter]) -> Factor:
         return np.array(GATES[name].matrix, dtype=complex)
     if isinstance(angle := parameters[0], Symbol):
         return name, angle
+    assert not isinstance(angle, Expression)  # The core computes those before a backend sees them.
     rate, (still, cosine, sine, _) = _series(name)
     matrix: np.ndarray = still + cosine * np.cos(rate * angle) + sine * np.sin(rate * angle)
     return matrix
@@ -77,7 +79,7 @@ class CoefficientFormulas:
             terms = [
                 (p.group, p.index, 0, p.scale, 0.0)
                 if isinstance(p, Symbol)
-                else (FIXED, 0, 0, p, 0.0)
+                else (FIXED, 0, 0, cast(float, p), 0.0)
                 for p in amplitudes
             ]
             self._add(UNIT, slot + branch * len(terms), 1, terms)

@@ -159,8 +159,8 @@ class _Planner:
     def _before_hadamard(self, qubit: int, letter: str) -> str:
         """Return the letter to read. A last H and then Z are fused into one reading of X."""
         run = self.waiting.get(qubit, [])
-        fixed = letter == "Z" and len(run) == 1 and isinstance(run[0], np.ndarray)
-        if not (fixed and np.array_equal(run[0], factor("H", ()))):
+        only = run[0] if letter == "Z" and len(run) == 1 else None
+        if not (isinstance(only, np.ndarray) and np.array_equal(only, np.array(factor("H", ())))):
             return letter
         del self.waiting[qubit]
         return "X"

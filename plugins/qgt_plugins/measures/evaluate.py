@@ -38,7 +38,7 @@ class Evaluate(Measure):
     def __call__(self, config: Config) -> Results:
         exact = attrs.evolve(config, backend=BackendConfig(), noise=Noise())
         table = config.as_dict()
-        overrides = {
+        overrides: dict[str, Any] = {
             section: table[section] for section in ("backend", "noise") if section in table
         }
         if self.train_dense:

@@ -12,4 +12,5 @@ class CircuitProjection(OwnCircuit, Projection):
     twin = "linear"
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.transform(x).unflatten(-1, (self.site.heads, -1)).transpose(1, 2)
+        heads: Tensor = self.transform(x).unflatten(-1, (self.site.heads, -1)).transpose(1, 2)
+        return heads

@@ -55,7 +55,8 @@ class FidelityScorer(Scorer):
         outcomes = Probabilities(q.data, flags=flags)
 
         def compute(pairs: Tensor) -> Tensor:
-            return self.site.runner.run(circuit, outcomes, test.inputs, where=pairs)[..., 0] * scale
+            chances = self.site.runner.run(circuit, outcomes, test.inputs, where=pairs)
+            return torch.mul(chances[..., 0], scale)
 
         return Scores(test.shape[:-1], compute, test)
 

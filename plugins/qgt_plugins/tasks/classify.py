@@ -208,7 +208,7 @@ def _spellings(labels: Sequence[str]) -> list[Counter[str]]:
 def _typed(classes: Sequence[str]) -> NDArray[Any]:
     """Return the classes as booleans or numbers if all are written as such, else as texts."""
     if set(classes) <= {"False", "True"}:
-        return np.array(classes) == "True"
+        return np.array([name == "True" for name in classes])
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             if all(str(kind(name)) == name for name in classes):

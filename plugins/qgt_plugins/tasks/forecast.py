@@ -247,7 +247,7 @@ class Forecast(Task):
     def _in_units(self, standardised: Tensor) -> Tensor:
         scaling = self.vocabulary.targets
         assert scaling is not None
-        values = standardised.double().unflatten(1, (-1, len(scaling.mean)))
+        values: Tensor = standardised.double().unflatten(1, (-1, len(scaling.mean)))
         return values * values.new_tensor(scaling.spread) + values.new_tensor(scaling.mean)
 
 

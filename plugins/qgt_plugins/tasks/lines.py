@@ -91,7 +91,7 @@ class Lines(NextToken):
         notes = []
         if cut := sum(len(row) > self.context + 1 for row in whole):
             notes.append(f"model.context = {self.context} cuts off the end of {cut:,} rows.")
-        if unknown := int((targets == self.vocabulary.unknown_id).sum()):
+        if unknown := int(torch.as_tensor(targets == self.vocabulary.unknown_id).sum()):
             notes.append(f"{unknown:,} tokens are read as <unk>.")
         return Examples(ids[:, :-1].masked_fill(ids[:, :-1] == end, padding), targets), notes
 
@@ -107,7 +107,7 @@ class Lines(NextToken):
             )
         values, notes = self.properties.asked(request.properties)
         start = self._opened([request.prompt], values)[0]
-        if (start == vocabulary.unknown_id).any() or len(start) > self.context:
+        if vocabulary.unknown_id in start.tolist() or len(start) > self.context:
             raise DataError(
                 f"No training row could begin with {request.prompt!r}: it is too long, or has an "
                 "unknown token. Give another prompt."

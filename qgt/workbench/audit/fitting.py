@@ -92,7 +92,7 @@ def _ridge(features: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Fit:
     )
 
 
-@torch.enable_grad()  # type: ignore[no-untyped-call]
+@torch.enable_grad()
 def _network(x: Tensor, y: Tensor) -> Fit:
     """Train a network with two hidden layers on standardized columns and results."""
     (x_spread, x_mean), (y_spread, y_mean) = (torch.std_mean(t, 0, correction=0) for t in (x, y))

@@ -227,5 +227,7 @@ def _check(run: object, seeds: object, margin: object, limit: object) -> None:
     for name, value in (("seeds", seeds), ("limit", limit)):
         if not isinstance(value, int) or value < 2:
             raise ConfigError(f"{name} must be a whole number of at least 2, not {value!r}.")
-    if margin is not None and not (isinstance(margin, numbers.Real) and 0 < margin < math.inf):
+    if margin is not None and not (
+        isinstance(margin, numbers.Real) and 0 < float(margin) < math.inf
+    ):
         raise ConfigError(f"margin must be a rise of the loss above 0, not {margin!r}.")

@@ -79,7 +79,7 @@ class _Landscape:
         """Its qubits and its number of trained angles."""
         return self.circuit.qubits, len(self.trained)
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def variance(self) -> float:
         """Return the slopes' variance at random angles and rows, averaged over the angles.
 

@@ -89,6 +89,7 @@ def plan_comparison(
         raise ConfigError(f"seeds must be a whole number from 2 to {_MOST_SEEDS}, not {seeds!r}.")
     config = config_from(source, overrides)
     space = _space(config, rates, tune or {})
+    other: Config | None
     if isinstance(against, Config):
         other = attrs.evolve(against, data=config.data).updated(
             {"train": overrides.get("train", {})}

@@ -2,12 +2,16 @@
 
 import io
 import warnings
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_PORTABLE = {"pdf.fonttype": 42, "svg.hashsalt": "qgt"}  # Publishers refuse Type 3 fonts.
+_PORTABLE: dict[Any, Any] = {
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "qgt",
+}  # Publishers refuse Type 3 fonts.
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _NOT_XML = bytes(set(range(32)) - set(b"\t\n\r"))
 

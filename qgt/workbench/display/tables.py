@@ -157,7 +157,8 @@ def _rounded(cell: Cell, rough: bool = False) -> str:
         return _text(cell)
     reach = 0.0
     if isinstance(cell, Estimate):
-        cell, reach = cell.value, max(cell.high - cell.value, cell.value - cell.low)
+        reach = max(cell.high - cell.value, cell.value - cell.low)
+        cell = cell.value
     if not 0 < reach < math.inf:
         text = number(float(f"{cell:.2g}") if rough else cell)
     else:

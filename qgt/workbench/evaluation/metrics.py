@@ -61,7 +61,8 @@ def bigram_model(splits: Splits) -> Predictor:
         asked, places = ids.unique(return_inverse=True)
         chances, seen = back_off[asked, None] * lower, torch.isin(first, asked)
         chances[torch.searchsorted(asked, first[seen]), second[seen]] += own[seen]
-        return chances.log()[places]
+        logits: Tensor = chances.log()[places]
+        return logits
 
     return logits
 
