@@ -3,13 +3,14 @@
 import copy
 import hashlib
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
@@ -38,9 +39,7 @@ def overrides_for(
     """
     if data is None:
         return parse_overrides([], settings), None
-    if isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"):
-        data = tuple(data)  # [X, y]
-    holder = None if isinstance(data, str | Path) else hold(data)
+    holder = None if isinstance(data, str | Path) else hold(_repeatable(data))
     source = holder.name if holder else str(data)
     return parse_overrides([], {**(settings or {}), "data.source": source}), holder
 
@@ -81,6 +80,26 @@ def source_of(source: str) -> Any:
     return holder.data
 
 
+def _repeatable(data: Any) -> Any:
+    """Return data in a form that can be read many times, with `[X, y]` as a pair."""
+    if isinstance(data, torch.utils.data.DataLoader):
+        return data.dataset
+    if isinstance(data, Iterator) and not isinstance(data, torch.utils.data.Dataset):
+        return list(data)
+    if isinstance(data, list) and len(data) == 2:
+        x = data[0]
+        if hasattr(x, "shape") or (isinstance(x, list) and len(x) > 2):
+            data = tuple(data)
+    return tuple(map(_repeatable, data)) if type(data) is tuple and len(data) == 2 else data
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Return a tensor of any type and device, a sparse matrix or any other values as an array."""
+    if isinstance(values, torch.Tensor):
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+
+
 def _copied(data: Any) -> Any:
     if isinstance(data, torch.Tensor):
         return data.detach().cpu().clone()
@@ -91,8 +110,8 @@ def _feed(digest: "hashlib._Hash", value: Any) -> None:
     """Add a value's content to a hash. Equal data gives the same hash in every process."""
     import pandas as pd
 
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().numpy(force=True)
+    if isinstance(value, torch.Tensor) or hasattr(type(value), "toarray"):
+        value = as_array(value)
     if isinstance(value, pd.Series | pd.Index):
         value = value.to_frame()
     if isinstance(value, pd.DataFrame):
@@ -112,11 +131,7 @@ def _feed(digest: "hashlib._Hash", value: Any) -> None:
 
 
 def _items(value: Any) -> Iterable[Any] | None:
-    if isinstance(value, list | tuple | np.ndarray | torch.utils.data.IterableDataset):
-        return value
-    if isinstance(value, str | bytes) or not hasattr(value, "__getitem__"):
-        return None
-    try:
-        return (value[at] for at in range(len(value)))
-    except TypeError:  # It has no length, as a sparse matrix has not.
-        return None
+    if isinstance(value, Iterable):
+        return None if isinstance(value, str | bytes) else value
+    indexed = hasattr(value, "__getitem__") and hasattr(value, "__len__")
+    return (value[at] for at in range(len(value))) if indexed else None

@@ -95,6 +95,9 @@ class Regress(RowTask):
                 f"The model predicts {listing(self.names)}, and these rows have {values.shape[1]} "
                 f"targets. Give them {self.outputs}."
             )
+        given, names = rows.target_names, self.scaling.names
+        if names and len({*given}) == len(names) and {*given} == {*names}:
+            values = values[:, [*map(given.index, names)]]
         return torch.from_numpy((values - self.scaling.mean) / self.scaling.spread).float()
 
     def in_units(self, standardised: Tensor) -> Tensor:

@@ -62,6 +62,6 @@ def train(
     terminal.show(
         f"Stopped by train.{result['stopped_by']} after {result['steps']:,} steps and "
         f"{result['seconds']:.0f} s; kept the weights of step {result['best_step']:,}.\n"
-        f"Saved in {result['run']}, with the plot loss.png.\n"
+        f"Saved in {result['run']}, with its plots.\n"
         f"Next: qgt {next_step.format(shlex.quote(result['run']))}"
     )

@@ -74,7 +74,8 @@ def answer_columns(
                 "Some rows have several labels or none, and a row takes one. Give one label for "
                 "each row, or set data.task=regress to predict every column as a number."
             )
-        answers = answers.argmax(1)[:, None]
+        classes = np.array(names, object) if len(names) else np.arange(answers.shape[1])
+        answers = classes[answers.argmax(1)][:, None]
     answers = answers if answers.dtype.kind in "iuf" else answers.astype(object)
     if len(names) != answers.shape[1]:
         names = [f"y{at}" for at in range(answers.shape[1])] if answers.shape[1] > 1 else ["y"]
@@ -101,7 +102,8 @@ def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, opening: str) 
     raise DataError(
         f"{opening}. Cannot use {inputs.dtype} values of shape {inputs.shape}. Give token ids "
         "from 0, (ids,) or (rows, tokens); finite floats, (rows, features) or (rows, tokens, "
-        "features); or images, uint8 or from 0 to 1, with 1 or 3 channels first or last."
+        "features); or images, uint8 or from 0 to 1 and not normalised, with 1 or 3 channels "
+        "first or last."
     )
 
 

@@ -75,26 +75,32 @@ def find_inputs(
 
 
 def given_inputs(columns: Sequence[Column], targets: Sequence[Column], request: Request) -> Roles:
-    """Return the roles of a pair `(X, y)`, where every column of `X` is an input."""
-    config, layout = request.config, request.layout
-    if layout and (known := match_layout(columns, layout, attrs.evolve(request, predicting=True))):
+    """Return the roles of a pair `(X, y)`, where every column of `X` but a date is an input."""
+    config, layout, alone = request.config, request.layout, attrs.evolve(request, predicting=True)
+    if layout and layout.inputs and (known := match_layout(columns, layout, alone)):
         return attrs.evolve(known, targets=targets)
     if config.text is not None or config.features is not None:
         return find_inputs(columns, targets, request, header=True)
     listed = select(columns, config.categorical, "categorical")
+    dates = [c for c in columns if not c.is_numeric and c.is_date and c not in listed]
+    if not (fit := [column for column in columns if column not in dates]):
+        raise DataError(
+            f"X holds only dates. Set {setting('text', dates[:1], columns)} to use one."
+        )
+    notes = (f"Left out as dates: {titles(dates)}.",) if dates else ()
     texts = [
-        c for c in columns if not (c.is_numeric or _is_vector(c) or _is_category(c) or c in listed)
+        c for c in fit if not (c.is_numeric or _is_vector(c) or _is_category(c) or c in listed)
     ]
-    if texts and len(columns) == 1:
-        return Roles(texts, targets, text=True)
+    if texts and len(fit) == 1:
+        return Roles(texts, targets, text=True, notes=notes)
     if texts and len(texts[0].counts) > _LONGEST_SETTING:
         raise DataError(
             f"X mixes texts, in {titles(texts)}, with other columns, and a model reads one text or "
             f"else features. Set {setting('text', texts[:1], columns)} to read the text, or "
             f"{setting('categorical', texts, columns)} to take it as categories."
         )
-    roles = _features(columns, targets, listed)
-    return attrs.evolve(roles, notes=tuple(_alternatives(roles, columns, columns)))
+    roles = _features(fit, targets, listed)
+    return attrs.evolve(roles, notes=(*notes, *_alternatives(roles, fit, columns)))
 
 
 def match_layout(columns: Sequence[Column], layout: Layout, request: Request) -> Roles | None:

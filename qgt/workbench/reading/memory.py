@@ -1,7 +1,8 @@
 """Data in memory to rows: a DataFrame, `(X, y)`, a torch data set, or inputs alone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from qgt.errors import DataError, listing
 from qgt.reader import Layout, Request, Rows, Table
+from qgt.workbench.held import as_array
 from qgt.workbench.reading.arrays import answer_columns, array_rows
 from qgt.workbench.reading.cells import columns_of
 from qgt.workbench.reading.images import image_rows
@@ -38,8 +41,8 @@ def read_memory(data: Any, request: Request) -> Rows:
     if isinstance(data, str | Image.Image):
         return _pair([data], None, request)
     first = data[0] if isinstance(data, list | tuple) and data else None
-    numbers = isinstance(first, tuple) and isinstance(first[0], int | float) and request.predicting
-    if hasattr(data, "shape") or numbers or (request.target == "series" and first is not None):
+    cells = request.predicting and _holds_cells(first, request.layout)
+    if hasattr(data, "shape") or cells or (request.target == "series" and first is not None):
         return _pair(data, None, request)
     return read_items(items_of(data), request, "the data set")
 
@@ -53,7 +56,7 @@ def items_of(source: Any) -> list[tuple[Any, ...]]:
             "DataFrame, (X, y) or a torch Dataset."
         )
     items = [source[at] for at in range(len(source))] if indexed else list(source)
-    items = [item if isinstance(item, tuple) else (item,) for item in items]
+    items = [tuple(item) if _has_parts(item) else (item,) for item in items]
     if {len(item) for item in items} not in ({1}, {2}):
         raise DataError("A data set needs items that are all (input, label), or all inputs.")
     return items
@@ -65,7 +68,7 @@ def read_items(items: Sequence[tuple[Any, ...]], request: Request, name: str) ->
     if request.predicting:
         return _pair(list(inputs), None, request)
     wanted = labels and (request.target != "none" or request.config.lines)
-    return _arrays(inputs, _stack(labels[0]) if wanted else None, request, f"Read {name}")
+    return _arrays(_stack(inputs), _stack(labels[0]) if wanted else None, request, f"Read {name}")
 
 
 def as_table(frame: pd.DataFrame) -> Table:
@@ -76,15 +79,35 @@ def as_table(frame: pd.DataFrame) -> Table:
     )
 
 
+def _holds_cells(item: Any, layout: Layout | None) -> bool:
+    """Tell a row of features or token ids from `(input, answer)`."""
+    cell = (Number, str) if layout and layout.kind == "features" else (Number,)
+    return isinstance(item, tuple | list) and all(isinstance(one, cell) for one in item[:1])
+
+
+def _has_parts(item: Any) -> bool:
+    """Tell `(input, answer)` and `[input, answer]` from a list that is itself an input."""
+    if isinstance(item, list) and len(item) == 2:
+        return not isinstance(item[0], Number) and isinstance(item[1], str | Number | Tensor)
+    return isinstance(item, tuple)
+
+
 def _pair(x: Any, y: Any, request: Request) -> Rows:
     layout, answers = request.layout, None if y is None else _array(y)
-    if not isinstance(x, pd.DataFrame):
-        listed = isinstance(x, list | tuple) and len(x) and isinstance(x[0], Image.Image | Path)
-        inputs = x if listed else _array(x)
-        if layout and layout.kind == "images" and len(inputs) and isinstance(inputs[0], str):
-            inputs, listed = [Path(name) for name in inputs], True
-        if listed or not _is_table(inputs, x, request):
+    inputs = x if isinstance(x, pd.DataFrame) else _array(x)
+    if not inputs.ndim or not len(inputs):
+        raise DataError("There are no inputs. Give one for each row.")
+    if not isinstance(inputs, pd.DataFrame):
+        if layout and layout.kind == "images" and isinstance(inputs[0], str):
+            inputs = _array([Path(name) for name in inputs])
+        if not _is_table(inputs, x, answers is not None, request):
             return _arrays(inputs, answers, request, "Read X", _names(y))
+        one_more = layout and {*layout.targets} - {*layout.inputs} and request.predicting
+        if layout and one_more and inputs.shape[1:] == (layout.width,):
+            raise DataError(
+                f"X has {layout.width} columns, and the model takes {len(layout.inputs)}. "
+                "Give the inputs alone, without their targets."
+            )
         x = pd.DataFrame(_split_cells(inputs, layout) if inputs.ndim == 1 else inputs)
     if answers is None:
         return table_rows(as_table(x), "X", request)
@@ -96,14 +119,19 @@ def _pair(x: Any, y: Any, request: Request) -> Rows:
     return assemble(table, [*columns, *targets], roles, "X and y", request)
 
 
-def _is_table(inputs: NDArray[Any], given: Any, request: Request) -> bool:
-    """Tell rows of features from token ids, which are a tensor of whole numbers, and the rest."""
-    if request.layout:
-        return (
-            bool(request.layout.inputs) and request.layout.kind != "texts" and inputs.ndim in (1, 2)
-        )
-    ids = inputs.dtype.kind in "iu" and (hasattr(given, "detach") or request.target == "none")
-    return inputs.ndim == 2 and not ids and request.target != "series"
+def _is_table(inputs: NDArray[Any], given: Any, answered: bool, request: Request) -> bool:
+    """Tell columns of cells from images, whole texts, and token ids, which are a torch tensor."""
+    layout = request.layout
+    if inputs.ndim > 2 or isinstance(inputs[0], Image.Image | Path):
+        return False
+    if layout and layout.kind != "texts":
+        return bool(layout.inputs)
+    if inputs.ndim == 1 and all(isinstance(text, str) for text in inputs):
+        return False
+    if layout:
+        return inputs.dtype.kind in "OU"  # A column of texts, or texts with gaps.
+    ids = inputs.dtype.kind in "iu" and (isinstance(given, Tensor) or request.target == "none")
+    return (inputs.ndim == 2 or answered) and not ids and request.target != "series"
 
 
 def _split_cells(rows: NDArray[Any], layout: Layout | None) -> Any:
@@ -122,35 +150,40 @@ def _split_cells(rows: NDArray[Any], layout: Layout | None) -> Any:
 
 
 def _arrays(
-    inputs: Any,
+    inputs: NDArray[Any],
     answers: NDArray[Any] | None,
     request: Request,
     said: str,
     names: Sequence[str] = (),
 ) -> Rows:
-    pictures = len(inputs) and isinstance(inputs[0], Image.Image | Path)
-    inputs = image_rows(inputs, request) if pictures else _array(inputs)
-    return array_rows(inputs, answers, request, said, names)
+    pictures = isinstance(inputs[0], Image.Image | Path)
+    rows = image_rows(inputs, request) if pictures else inputs
+    return array_rows(rows, answers, request, said, names)
 
 
 def _names(y: Any) -> list[str]:
     if isinstance(y, pd.DataFrame):
-        return [str(name) for name in y.columns]
+        return [str(name) for name in y.columns] if as_table(y).header else []
     return [str(y.name)] if isinstance(y, pd.Series) and y.name is not None else []
 
 
 def _array(values: Any) -> NDArray[Any]:
     if isinstance(values, list | tuple) and values:
         return _stack(values)
-    if hasattr(values, "toarray"):  # a sparse matrix
-        values = values.toarray()
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    array = as_array(values)
+    nested = array.ndim == 1 and len(array) and isinstance(array[0], np.ndarray | list | Tensor)
+    return _stack(array.tolist()) if nested else array
 
 
 def _stack(values: Sequence[Any]) -> NDArray[Any]:
-    if isinstance(values[0], str) or any(value is None for value in values):
-        return np.array(values, object)
-    arrays = [np.asarray(v.detach().cpu() if hasattr(v, "detach") else v) for v in values]
+    if isinstance(values[0], Mapping):
+        raise DataError(
+            f"The items are dicts with the keys {listing(map(repr, values[0]))}. Give pairs "
+            "(input, label), or make a DataFrame of them."
+        )
+    if any(value is None or isinstance(value, str | Image.Image | Path) for value in values):
+        return np.fromiter(values, object)
+    arrays = [*map(as_array, values)]
     if len(shapes := {array.shape for array in arrays}) > 1:
         raise DataError(f"Items have the shapes {listing(sorted(shapes), 3)}. Give them one shape.")
     return np.stack(arrays)

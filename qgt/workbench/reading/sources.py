@@ -72,7 +72,8 @@ def read_inputs(
     request = Request(config=config, target=target, part="test", layout=layout, predicting=True)
     rows = _read(source, request)
     if not isinstance(source, Path):
-        if hasattr(source, "__len__") and not isinstance(source, str) and len(rows) < len(source):
+        sized = hasattr(source, "__len__") and not isinstance(source, str)
+        if sized and len(rows) < (source.shape[0] if hasattr(source, "shape") else len(source)):
             raise DataError(f"{rows.notes[-1]} Fill in or remove those inputs.")
         return rows
     if vague and (scaling := vocabulary.scaling) and rows.kind == "features":
