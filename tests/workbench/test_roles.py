@@ -278,3 +278,32 @@ def test_lines_are_texts_and_may_come_with_numbers():
     assert rows_of(frame, "none", lines=True).target == "none"
     rows = rows_of(frame, "none", lines=True, label=("b", "a"))
     assert (rows.inputs[0], rows.targets[0, 0]) == (frame.molecule[0], NOISE.b[0])
+
+
+@pytest.mark.parametrize("length", [8, 64])
+def test_strings_of_bits_are_symbols_and_no_numbers(length):
+    bits = ["".join(row) for row in np.random.default_rng(0).choice([*"01"], (N, length))]
+    vocabulary = splits_of(pd.DataFrame({"outcome": bits, "label": SORTED.label})).vocabulary
+    assert (vocabulary.tokenizer, vocabulary.scaling) == ("char", None)
+
+
+def test_a_suggested_task_keeps_the_target():
+    frame = before(NOISE, "stars", np.arange(N) % 5)
+    (settings,) = offers(" ".join(splits_of(frame).notes))
+    assert splits_of(frame, *settings).vocabulary.targets.names == ("stars",)
+    texts = pd.DataFrame({"text": [f"word {i}" for i in range(N)], "label": SORTED.label})
+    with pytest.raises(DataError) as error:
+        splits_of(texts, "data.task=regress")
+    assert splits_of(texts, *offers(str(error.value))[0]).vocabulary.classes == ("p", "q")
+
+
+@pytest.mark.parametrize("target", [None, "numbers"])
+def test_bounds_among_measurements_are_named(target):
+    bounded = [f"{'>' * (at % 3 == 0)}{value}" for at, value in enumerate(AMOUNTS)]
+    with pytest.raises(DataError, match="40 cells such as '>"):
+        rows_of(before(NOISE, "target", bounded), target)
+
+
+def test_rising_whole_numbers_above_fractions_are_a_header():
+    spectra = NOISE.assign(c=AMOUNTS, d=np.arange(N) % 2).set_axis([400, 410, 425, 430], axis=1)
+    assert {*rows_of(spectra).labels} == {"0", "1"}

@@ -106,7 +106,11 @@ def _are_units(cells: Sequence[str], above: Sequence[str], below: Sequence[str])
 
 
 def _numbers_columns(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Tell whether a row is `0,1,2,...`, as pandas names the columns of an array."""
+    """Tell whether a row is `0,1,2,...`, as pandas names columns, or rises above fractions."""
+    if len(cells) > 3 and all(map(str.isdecimal, cells)) and len(below) > 3:
+        rising = all(float(a) < float(b) for a, b in itertools.pairwise(cells))
+        if rising and all("." in cell for row in below for cell in row[1:3]):
+            return True
     numbers = [cell for cell in cells if is_number(cell)]
     counted = any(numbers == [str(n + at) for at in range(len(numbers))] for n in (0, 1))
     if not counted or len(numbers) < max(2, len(cells) - 2) or not below:

@@ -45,10 +45,11 @@ class Classify(RowTask):
         names = [next(iter(group)) for group in groups]
         sizes = listing((f"{next(iter(group))!r} ({group.total():,})" for group in groups), 20)
         if len(groups) < 2 or len(groups) > max(10, len(labels) / 2):
+            numeric = len(groups) > 1 and any(re.fullmatch(r"[-+.,\deE]+", name) for name in names)
             raise DataError(
                 f"The labels of the training rows are {sizes}. Classifying needs two or more "
-                "classes, with several rows each. Set data.label to another column, or "
-                "data.task=regress to predict numbers."
+                "classes, with several rows each. Set data.label to another column"
+                f"{', or data.task=regress to predict numbers' * numeric}."
             )
         notes = [f"{len(groups):,} classes: {sizes}."]
         if merged := [" = ".join(map(repr, group)) for group in groups if len(group) > 1]:
@@ -209,8 +210,8 @@ def _typed(classes: Sequence[str]) -> NDArray[Any]:
     """Return the classes as booleans or numbers if all are written as such, else as texts."""
     if set(classes) <= {"False", "True"}:
         return np.array([name == "True" for name in classes])
-    for kind in (int, float):
+    for kind, form in ((int, ""), (float, ""), (float, ".18e")):  # The last is numpy.savetxt's.
         with contextlib.suppress(ValueError):
-            if all(str(kind(name)) == name for name in classes):
+            if all(format(kind(name), form) == name for name in classes):
                 return np.array([*map(kind, classes)])
     return np.array(classes, object)

@@ -37,7 +37,10 @@ class Language(NextToken):
     def settle(cls, config: Config, rows: Rows) -> Config:
         """Read 8 tokens at a time, unless the config says otherwise."""
         if rows.kind in ("images", "features"):
-            raise DataError(f"These {rows.kind} need labels, and data.task=classify.")
+            raise DataError(
+                f"These {rows.kind} need labels or numbers to predict, and a language model reads "
+                "text. Give them a target, and leave data.task unset."
+            )
         context = _CONTEXT
         if rows.kind == "token ids" and rows.inputs.ndim > 1:
             context = max(1, min(int(rows.inputs.shape[1]) - 1, _LONGEST_CONTEXT))

@@ -28,6 +28,7 @@ _NO_NUMBER = re.compile(rf"{_DASH.pattern}|n\.?[ad]\.?|none|missing|[-+]?inf(ini
 # pandas would take "may" or "10-20" for a date too.
 _DATE_LIKE = re.compile(r"\d{4}|\d:\d\d|\d([-/. ])(\d\d?|[A-Za-z]{3})\1\d\d|^[A-Za-z]{3}-\d\d$")
 _LONGEST_DATE = 50
+_BITS = re.compile("[01]{4,}")
 _LIST = re.compile(r"""\[\s*([-+.\d"'\[].*)?\]""", re.S)
 
 
@@ -127,10 +128,21 @@ class Column:
         """Whether nearly all of its values are numbers, or all but a word such as "unknown"."""
         if self.is_typed:
             return True
+        if self.holds_bits:
+            return False
         cells = self.sample[:: 1 + len(self.sample) // 500]
         finite = np.isfinite(self._parse(cells.tolist()))
         measured = len({*cells[finite]}) > 10 and len({*cells[~finite]}) <= 2
         return bool(finite.sum() > 0.8 * len(cells)) or (measured and not self.request.first_rules)
+
+    @functools.cached_property
+    def holds_bits(self) -> bool:
+        """Whether its values are strings of bits, such as 0110: of one length, and zero-padded."""
+        if self.is_typed or self.request.first_rules:
+            return False
+        cells = self.sample.tolist()
+        alike = all(_BITS.fullmatch(cell) and len(cell) == len(cells[0]) for cell in cells)
+        return alike and any(cell.startswith("0") for cell in cells)
 
     @functools.cached_property
     def is_list(self) -> bool:
@@ -141,6 +153,8 @@ class Column:
     @functools.cached_property
     def is_date(self) -> bool:
         """Whether it holds dates or times of day, written out or as numbers such as 20240131."""
+        if self.holds_bits:
+            return False
         if not self.is_numeric:
             cells = self.sample[:50].tolist()
             dated = [

@@ -91,7 +91,11 @@ def _follows(column: Column, targets: Sequence[Column]) -> bool:
 
 def _holds_codes(column: Column) -> bool:
     """Tell whether texts are like ITEM_17, img/0042.png or a hash: all different, in one mould."""
-    if column.is_numeric or len(cells := column.sample.tolist()) < _FEWEST_ROWS:
+    if (
+        column.is_numeric
+        or column.holds_bits
+        or len(cells := column.sample.tolist()) < _FEWEST_ROWS
+    ):
         return False
     if len(set(cells)) < 0.95 * len(cells) or any(" " in cell for cell in cells) or column.is_date:
         return False

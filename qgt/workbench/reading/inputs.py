@@ -23,6 +23,7 @@ class Roles:
     Attributes:
         text: Whether the one input column holds texts.
         categorical: The inputs that become one feature for each of their values.
+        keep_target: The setting that keeps the target under another task, if it needs one.
     """
 
     inputs: Sequence[Column]
@@ -30,6 +31,7 @@ class Roles:
     text: bool = False
     categorical: Sequence[Column] = ()
     notes: tuple[str, ...] = ()
+    keep_target: str = ""
 
 
 def find_inputs(

@@ -14,7 +14,7 @@ _SAMPLE = 1000
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 _SMILES = re.compile(r"(\[[^][\s]+\]|Br|Cl|[BCNOPSFIbcnops*\d()=#$%./\\@+:~-])+")
 _BOND = re.compile(r"[A-Za-z][\d(=#[]|\]")
-_LETTERS = re.compile(r"[A-Z*-]{6,}|[acgtun]{6,}", re.I)
+_LETTERS = re.compile(r"[A-Z*-]{6,}|[acgtun]{6,}|[01]{6,}", re.I)
 
 
 def settle_tokens(config: DataConfig, rows: Rows) -> DataConfig:

@@ -45,7 +45,9 @@ def assemble(
     """Return the rows of a table whose columns have their roles."""
     everything = np.ones(len(table.frame), bool)
     has_answers = bool(roles.targets) and not request.predicting
-    answers = read_answers(roles.targets, request) if has_answers else Answers(everything)
+    answers = Answers(everything)
+    if has_answers:
+        answers = read_answers(roles.targets, request, roles.keep_target)
     categories = _categories(roles, request.layout)
     names: tuple[str, ...] = ()
     notes: list[str] = []
@@ -110,7 +112,10 @@ def _roles(columns: Sequence[Column], request: Request, header: bool) -> Roles:
         targets = find_targets(columns, request, header)
     if layout and layout.kind == "texts":
         request = attrs.evolve(request, target="none")
-    return find_inputs(columns, targets, request, header)
+    roles = find_inputs(columns, targets, request, header)
+    if config.label is None and targets and targets[0].key not in LABEL_NAMES:
+        return attrs.evolve(roles, keep_target=f"{setting('label', targets, columns)} ")
+    return roles
 
 
 def _texts(column: Column) -> NDArray[Any]:

@@ -56,9 +56,10 @@ def find_targets(columns: Sequence[Column], request: Request, header: bool) -> l
         for column in select(columns, getattr(config, key), key)
     ]
     others = [c for c in columns if c not in taken and c.present.any()]
-    usable = [c for c in others if request.target != "numbers" or c.is_numeric or c.is_list]
-    if found := named(usable, LABEL_NAMES):
-        return found[:1]
+    for column in named(others, LABEL_NAMES):
+        numeric = column.is_numeric or column.is_list or _is_partly_numeric(column)
+        if numeric or request.target != "numbers":
+            return [column]
     if request.target is None and len(columns) == 1 and not columns[0].is_numeric:
         return []
     fit = [column for column in others if not why_unfit(column, header)]
@@ -76,8 +77,8 @@ def find_targets(columns: Sequence[Column], request: Request, header: bool) -> l
     return [chosen]
 
 
-def read_answers(targets: Sequence[Column], request: Request) -> Answers:
-    """Return the labels or numbers of the target columns."""
+def read_answers(targets: Sequence[Column], request: Request, keep: str = "") -> Answers:
+    """Return the labels or numbers of the target columns. `keep` precedes each suggested task."""
     wanted = "numbers" if request.target == "none" else request.target  # to condition texts on
     targets = [part for target in targets for part in _unpacked(target, wanted)]
     first = targets[0]
@@ -87,19 +88,23 @@ def read_answers(targets: Sequence[Column], request: Request) -> Answers:
             f"A row takes one label, and {titles(targets)} give several. Set data.label to one."
         )
     if wanted == "labels" and not request.first_rules and request.layout is None:
-        _refuse_measurements(first)
+        _refuse_measurements(first, keep)
+    if wanted != "labels" and not request.first_rules:
+        _refuse_bounds(first)
     if wanted is None and len(targets) == 1:
         wanted = _holds(first)
         if wanted is None:
             raise DataError(
                 f"The target, {titles(targets)}, holds {len(first.counts):,} whole numbers. Set "
-                "data.task=classify if they are classes, or data.task=regress if they are amounts."
+                f"{keep}data.task=classify if they are classes, or {keep}data.task=regress if they "
+                "are amounts."
             )
         if wanted == "numbers":
             notes = ("The target holds amounts, not classes, so the task is regression.",)
         elif first.is_numeric and len(first.counts) > 2:
             notes = (
-                "The target's numbers are read as classes. For amounts, set data.task=regress.",
+                "The target's numbers are read as classes. For amounts, set "
+                f"{keep}data.task=regress.",
             )
     if wanted == "labels":
         texts_given = isinstance(first.values[first.present.argmax()], str)
@@ -143,14 +148,30 @@ def _holds(column: Column) -> Literal["labels", "numbers"] | None:
     return None if numbered or column.key in _CLASS_NAMES else "numbers"
 
 
-def _refuse_measurements(column: Column) -> None:
+def _refuse_measurements(column: Column, keep: str) -> None:
     if column.is_numeric and len(column.counts) > _FEW_WHOLE:
         values = column.numbers(strict=False)
         if (values[np.isfinite(values)] % 1).any():
             raise DataError(
                 f"The target, column {column.title}, holds {len(column.counts):,} different real "
-                "numbers, which are no classes. Set data.task=regress."
+                f"numbers, which are no classes. Set {keep}data.task=regress."
             )
+
+
+def _refuse_bounds(column: Column) -> None:
+    """Refuse measurements among which many are words or bounds, such as ">4.5"."""
+    if _is_partly_numeric(column):
+        words = column.cells[column.present & ~np.isfinite(column.numbers(strict=False))]
+        raise DataError(
+            f"The target, column {column.title}, holds numbers, and {len(words):,} cells such as "
+            f"{listing(map(repr, words), 3)}. Make those numbers, or empty them to skip their rows."
+        )
+
+
+def _is_partly_numeric(column: Column) -> bool:
+    if column.is_numeric or column.holds_bits or len(column.counts) <= len(column.sample) / 2:
+        return False
+    return bool(np.isfinite(column.numbers(strict=False)).sum() > max(10, column.present.sum() / 2))
 
 
 def _unpacked(column: Column, wanted: str | None) -> list[Column]:
@@ -259,6 +280,11 @@ def _question(
     dated = any(why_unfit(column, header) == "dates" for column in columns)
     if amounts and wanted is None and dated and "forecast" in installed().names("task"):
         offers.append("data.task=forecast to continue the series")
+    if wanted == "numbers" and not amounts:
+        offers += [
+            f"{setting('label', [c], columns)} data.task=classify to classify {c.title}"
+            for c in [c for c in fit if c.has_few_values][:_OFFERED]
+        ]
     if any(not (c.is_numeric or c.has_few_values or c.is_list) for c in fit):
         offers.append("data.task=language to learn the text")
     cause = f"could be {titles(labels + amounts)}" if labels or amounts else "cannot be found"
