@@ -11,7 +11,7 @@ import qgt
 from qgt.config import read_config
 from qgt.errors import QgtError
 from qgt.workbench import load_splits
-from qgt_plugins.tasks.series import Windows
+from qgt_plugins.tasks.series import Windows, find_period
 
 FORECAST = {"data.task": "forecast", "data.window": 12, "data.horizon": 3}
 QUICK = {**FORECAST, "train.steps": 2}
@@ -92,6 +92,35 @@ def test_several_series_in_every_command(cli, tmp_path):
     assert "cannot write text" in cli.error("generate", "run")
 
 
+@pytest.mark.parametrize("order", [np.arange(200)[::-1], np.random.default_rng(0).permutation(200)])
+def test_rows_are_put_in_the_order_of_their_dates(order):
+    frame = waves(200)
+    want = qgt.fit("classical", frame, settings=QUICK).result["test"]
+    moved = frame.iloc[order]
+    seconds = moved.assign(date=1_600_000_000 + 3600 * order)
+    for data in (moved, seconds, moved.set_index("date")):
+        run = qgt.fit("classical", data, settings=QUICK)
+        assert run.result["test"] == want
+        assert "The rows were sorted" in str(run.notes) or "were reversed" in str(run.notes)
+
+
+def test_series_that_are_stacked_or_have_a_separate_y_are_named():
+    stacked = pd.concat([waves(100)] * 2)
+    for data in (stacked, stacked.set_index("date")):
+        assert "out of order" in str(qgt.fit("classical", data, settings=QUICK).notes)
+    steps = waves()[["wind", "level"]]
+    for data in ((steps, steps["level"]), (steps.to_numpy(), steps["level"].to_numpy())):
+        with pytest.raises(QgtError, match="no separate y"):
+            qgt.fit("classical", data, settings=QUICK)
+    with pytest.raises(QgtError, match="has no names"):
+        qgt.fit("classical", steps.to_numpy(), settings=QUICK | {"data.label": "level"})
+
+
+def test_a_long_period_is_found_in_a_long_series():
+    cycle = np.random.default_rng(0).normal(size=(8760, 1))
+    assert find_period(np.tile(cycle, (20, 1)), 100_000) == 8760
+
+
 def test_windows_at_a_gap_are_left_out(tmp_path):
     frame = waves(200)
     whole = qgt.fit("tiny", data=frame, settings=QUICK).result["examples"]
@@ -105,6 +134,8 @@ def test_windows_at_a_gap_are_left_out(tmp_path):
     [
         ({"data.patch": 5}, "multiple of data.patch"),
         ({"data.horizon": 60}, "validation split is too short"),
+        ({"data.window": 10**6}, "more than the 400 steps"),
+        ({"data.stride": 10**30}, "stride must be"),
         ({"data.folds": 3}, "time order"),
         ({"data.season": 13}, "fit into data.window"),
         ({"data.task": "regress", "data.label": "level"}, "data.task=forecast"),

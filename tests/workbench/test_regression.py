@@ -100,19 +100,19 @@ def test_texts_and_images_are_regressed(kind):
 
 
 @pytest.mark.parametrize("most_solved", [0, 2000])
-@pytest.mark.parametrize("tokens", [False, True])
-def test_the_ridge_floor_is_scikit_learns(monkeypatch, tokens, most_solved):
+@pytest.mark.parametrize(("tokens", "width"), [(False, 3), (False, 40), (True, 5)])
+def test_the_ridge_floor_is_scikit_learns(monkeypatch, tokens, width, most_solved):
     monkeypatch.setattr(linear, "_RIDGE_PENALTIES", (2.0,))
     monkeypatch.setattr(linear, "_MOST_SOLVED", most_solved)
     random = torch.Generator().manual_seed(0)
     y = torch.randn(60, 2, generator=random)
     if tokens:  # The third token is padding.
-        x = torch.randint(3, (60, 5), generator=random)
+        x = torch.randint(3, (60, width), generator=random)
         hot = torch.nn.functional.one_hot(x)[..., :2].double()
         pairs = torch.einsum("nta,ntb->nab", hot[:, :-1], hot[:, 1:])
         table = torch.cat([hot.sum(1), pairs.flatten(1)], 1)
     else:
-        x = 1 + torch.randn(60, 2, 3, generator=random)
+        x = 1 + torch.randn(60, 2, width, generator=random)
         table = x.flatten(1).double()
     train = Examples(x[:50], y[:50])
     model = linear.ridge_regression(Splits(train, train, train, Vocabulary(("a", "b", "<pad>"))))

@@ -13,7 +13,8 @@ from torch import Tensor
 from qgt import Transformer
 from qgt.config import Config, DataConfig
 from qgt.dataset import Examples, Scaling, Splits, Vocabulary
-from qgt.errors import ConfigError, DataError, LimitError, listing
+from qgt.errors import ConfigError, DataError, listing
+from qgt.limits import require_memory
 from qgt.reader import Rows
 from qgt.task import Answers, Metric, Predictor, Scored, Task
 from qgt_plugins.tasks.regress import errors, target_tables
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHARE, _WINDOW, _TOKENS = 0.1, 16, 8
-_MOST_VALUES = 2**29
+_BYTES_A_VALUE = 32  # A window's number is kept once, and the ridge floor copies it in doubles.
 _PLOTTED = 240
 _TITLES = {"train": "training", "valid": "validation", "test": "test"}
 
@@ -41,14 +42,32 @@ class Forecast(Task):
     floor_name = "persistence"
     reports_baselines = True
 
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        if not _describes_series(vocabulary):
+            raise DataError(
+                "This data or vocabulary.json was not made for forecasting. Unset data.task, or "
+                "train on a table of steps with data.task=forecast."
+            )
+
     @classmethod
     def settle(cls, config: Config, rows: Rows) -> Config:
         """Write out the window, the horizon and the patch, which together decide the context."""
         data, context = config.data, config.model.context
         if data.folds:
             raise ConfigError("A series is split in time order, not in folds. Unset data.folds.")
+        if rows.labels is not None or rows.targets is not None:
+            raise DataError(
+                "A series is its own target, so it takes no separate y. Give one table or array "
+                "with a column for each series, and name those to foretell with data.label."
+            )
         horizon = data.horizon or 1
         window = data.window or _default_window(horizon, data.patch, context)
+        if window + horizon > len(rows):
+            raise DataError(
+                f"data.window = {window:,} and data.horizon = {horizon:,} need more than the "
+                f"{len(rows):,} steps of this series. Lower them, or give a longer series."
+            )
         fitting = (n for n in range(math.ceil(window / (context or _TOKENS)), window + 1))
         patch = data.patch or next(n for n in fitting if window % n == 0)
         if window % patch or window // patch > (context or window):
@@ -138,12 +157,13 @@ class Forecast(Task):
         """Return a window at every step, or in training at every `data.stride`, unless at a gap."""
         steps, span = self._standardised(rows), self.block_length
         stride = (self.config.data.stride or 1) if training else 1
-        if steps.numel() // stride * span > _MOST_VALUES:
-            raise LimitError(
-                f"The windows of {len(steps):,} steps would hold more than {_MOST_VALUES:,} "
-                "numbers. Raise data.stride, shorten data.window, or list fewer data.features."
-            )
         if len(steps) >= span:
+            count = (len(steps) - span) // stride + 1
+            require_memory(
+                _BYTES_A_VALUE * count * span * steps.shape[1],
+                f"Cutting {count:,} windows",
+                "Raise data.stride, shorten data.window, list fewer data.features",
+            )
             inputs, targets = self.windows.cut(steps, stride)
             whole = inputs.isfinite().flatten(1).all(1) & targets.isfinite().all(1)
             if whole.any():
@@ -205,7 +225,8 @@ class Forecast(Task):
 
     def baselines(self, splits: Splits) -> dict[str, Predictor]:
         """Return the forecast that repeats the last season, and ridge regression."""
-        windows, period = self.windows, self.vocabulary.extra["season"]
+        windows = self.windows
+        period = min(self.vocabulary.extra["season"], windows.window)
         return {"seasonal": lambda x: windows.seasonal(x, period), "ridge": windows.ridge(splits)}
 
     def predict(self, model: Predictor, rows: Rows) -> Answers:
@@ -257,6 +278,17 @@ def _default_window(horizon: int, patch: int | None, context: int | None) -> int
         return patch * context
     unit = patch or context or _TOKENS
     return unit * math.ceil(max(_WINDOW, 2 * horizon) / unit)
+
+
+def _describes_series(vocabulary: Vocabulary) -> bool:
+    """Tell whether a vocabulary holds all that `_fit` puts there."""
+    targets, season = vocabulary.extra.get("targets"), vocabulary.extra.get("season")
+    if not (vocabulary.scaling and vocabulary.targets and isinstance(targets, list)):
+        return False
+    series = len(vocabulary.scaling.mean)
+    placed = all(type(at) is int and 0 <= at < series for at in targets)
+    whole = len(targets) == len(vocabulary.targets.mean) > 0
+    return placed and whole and type(season) is int and season > 0
 
 
 def _steps(rows: Rows) -> NDArray[np.float64]:

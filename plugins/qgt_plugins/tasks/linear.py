@@ -14,6 +14,7 @@ from qgt.task import Predictor
 
 _RIDGE_PENALTIES = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 _MOST_SOLVED = 2000
+_MOST_SOLVED_DENSE = 4096
 
 
 def logistic_regression(splits: Splits, penalty: float) -> Predictor:
@@ -62,11 +63,22 @@ def ridge_regression(splits: Splits) -> Predictor:
 
 
 def _ridge_weights(x: Any, centre: Any, y: Any) -> list[Any]:
-    """Solve for each penalty. A wide `x` is centred implicitly, so that it may stay sparse."""
-    if x.shape[1] <= _MOST_SOLVED:
+    """Solve for each penalty. A wide `x` is centred implicitly, so that it may stay sparse.
+
+    Iterating would take one search for each column of `y`, and a forecast has hundreds. So a wide
+    dense `x` is solved through its rows, of which at most 4,096 evenly spaced ones are used.
+    """
+    dense = not sparse.issparse(x)
+    if x.shape[1] <= _MOST_SOLVED or (dense and x.shape[1] <= min(len(y), _MOST_SOLVED_DENSE)):
         values, vectors = np.linalg.eigh(x.T @ x - len(y) * np.outer(centre, centre))
         turned = vectors.T @ (x.T @ y)
         return [vectors @ (turned / (values + p)[:, None]) for p in _RIDGE_PENALTIES]
+    if dense:
+        kept = np.linspace(0, len(y) - 1, min(len(y), _MOST_SOLVED_DENSE)).round().astype(int)
+        rows = x[kept] - centre
+        values, vectors = np.linalg.eigh(rows @ rows.T)
+        turned = vectors.T @ y[kept]
+        return [rows.T @ (vectors @ (turned / (values + p)[:, None])) for p in _RIDGE_PENALTIES]
     centred = linalg.LinearOperator(
         x.shape, lambda w: x @ w - centre @ w, lambda r: x.T @ r - centre * r.sum()
     )

@@ -104,5 +104,6 @@ def find_period(steps: NDArray[np.float64], longest: int) -> int:
     lags = np.arange(2, min(longest, len(changes) - 1) + 1)
     if not len(lags):
         return 1
-    recurrence = np.array([(changes[lag:] * changes[:-lag]).mean() for lag in lags])
+    power = np.abs(np.fft.rfft(changes, 2 * len(changes), axis=0)) ** 2
+    recurrence = np.fft.irfft(power.sum(1))[lags] / (len(changes) - lags)  # The autocorrelation.
     return int(lags[np.argmax(recurrence >= recurrence.max() - 0.1 * abs(recurrence.max()))])

@@ -110,6 +110,8 @@ def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, opening: str) 
 def _series(values: NDArray[Any], request: Request) -> Rows:
     names, label = [f"column {at}" for at in range(values.shape[1])], request.config.label
     places = [at for at in (label if isinstance(label, tuple) else [label]) if isinstance(at, int)]
+    if label is not None and not places and request.layout is None:
+        raise DataError(f"data.label is {label!r}, and an array has no names. Count from 0.")
     if any(not -len(names) <= at < len(names) for at in places):
         raise DataError(f"data.label is {label}, and there are {len(names)} series. Count from 0.")
     steps = np.where(np.isfinite(values), values, np.nan).astype(np.float64)

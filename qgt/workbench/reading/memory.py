@@ -30,14 +30,14 @@ def read_memory(data: Any, request: Request) -> Rows:
     """
     if isinstance(data, Rows):
         return data
+    if isinstance(data, pd.DataFrame | pd.Series) and request.target == "series":
+        return table_rows(_series_table(data), f"the {type(data).__name__}", request)
     if isinstance(data, pd.DataFrame):
         return table_rows(as_table(data), "the DataFrame", request)
     if isinstance(data, str) and not request.predicting:
         return Rows("running text", data, layout=Layout("running text"))
     if isinstance(data, tuple) and len(data) == 2 and not request.predicting:
         return _pair(*data, request)
-    if isinstance(data, pd.Series) and request.target == "series":
-        return table_rows(as_table(data.to_frame()), "the Series", request)
     if isinstance(data, str | Image.Image):
         return _pair([data], None, request)
     first = data[0] if isinstance(data, list | tuple) and data else None
@@ -90,6 +90,19 @@ def _has_parts(item: Any) -> bool:
     if isinstance(item, list) and len(item) == 2:
         return not isinstance(item[0], Number) and isinstance(item[1], str | Number | Tensor)
     return isinstance(item, tuple)
+
+
+def _series_table(data: "pd.DataFrame | pd.Series[Any]") -> Table:
+    """Return the steps as a table, oldest first if the index holds their dates."""
+    frame, index = pd.DataFrame(data), data.index
+    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) or index.is_monotonic_increasing:
+        return as_table(frame)
+    note = "The rows were sorted by the dates in their index."
+    if index.is_unique:
+        frame = frame.sort_index()
+    else:
+        note = "The dates in the index recur out of order. Give each series a column of its own."
+    return attrs.evolve(as_table(frame), notes=(note,))
 
 
 def _pair(x: Any, y: Any, request: Request) -> Rows:

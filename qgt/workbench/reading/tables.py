@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from qgt.errors import DataError, LimitError, listing
 from qgt.reader import LABEL_NAMES, Layout, Request, Rows, Table, normalize_name
-from qgt.workbench.reading.cells import Column, columns_of, parse_dates
+from qgt.workbench.reading.cells import Column, columns_of
+from qgt.workbench.reading.chronology import in_time_order
 from qgt.workbench.reading.identifiers import why_unfit
 from qgt.workbench.reading.images import pixel_rows
 from qgt.workbench.reading.inputs import Roles, find_inputs, match_layout
@@ -247,9 +248,9 @@ def _series(table: Table, columns: Sequence[Column], name: str, request: Request
     values = np.stack([column.numbers() for column in inputs], 1).astype(np.float64)
     values[~np.isfinite(values)] = math.nan
     dates = next((c for c in columns if c not in inputs and c.is_date), None)
-    if dates and _runs_backwards(dates):
-        values = values[::-1].copy()
-        notes.append(f"The dates in column {dates.title} run backwards, so the rows were reversed.")
+    if dates:
+        values, found = in_time_order(values, dates)
+        notes += found
     said = f"Read {name} as {table.form}: {len(values):,} steps of {titles(inputs)}"
     unused = [column for column in columns if column not in inputs]
     said += f"; not used: {titles(unused)}." if unused else "."
@@ -265,12 +266,3 @@ def _series(table: Table, columns: Sequence[Column], name: str, request: Request
         target_names=tuple(names[len(inputs) :]),
         layout=layout,
     )
-
-
-def _runs_backwards(column: Column) -> bool:
-    cells = column.cells[column.present][:1000]
-    for day_first in (False, True):
-        times = parse_dates(cells.tolist(), day_first=day_first)
-        if times.is_monotonic_decreasing and not times.is_monotonic_increasing:
-            return True
-    return False
