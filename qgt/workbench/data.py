@@ -1,6 +1,7 @@
 """From the `data` section of a config to examples."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,7 @@ def settle(config: Config) -> Config:
     if data.task:
         task_class(data.task)
     if is_named(data):
-        context = context or _dataset(data).default_context()
+        context = context or _default_context(data, config.train.seed)
         return attrs.evolve(config, model=attrs.evolve(config.model, context=context))
     if None in (data.task, data.tokenizer, data.lowercase, data.valid, data.test, context):
         return _settled_by(config, _parts(data, None)["train"])[1]
@@ -196,6 +197,16 @@ def _parts(data: DataConfig, vocabulary: Vocabulary | None) -> dict[str, Rows]:
     target = task_class(data.task).target if data.task else None
     layout = None if vocabulary is None else vocabulary.layout
     return read_parts(source_of(data.source), data, target, layout)
+
+
+def _default_context(data: DataConfig, seed: int) -> int:
+    """Return a data set's own context, or the number of patches if its images are cut into some."""
+    dataset = _dataset(data)
+    context = dataset.default_context()
+    layout = dataset.load(data, context, seed).vocabulary.layout if data.patch else None
+    if data.patch and layout and layout.shape:
+        return math.prod(math.ceil(side / data.patch) for side in layout.shape[:2])
+    return context
 
 
 def _named_splits(config: Config) -> Splits:

@@ -11,7 +11,7 @@ from qgt.config import Config
 from qgt.dataset import Examples, Splits, Vocabulary
 from qgt.errors import DataError
 from qgt.model import Transformer
-from qgt.reader import Rows
+from qgt.reader import Layout, Rows
 from qgt.task import Task
 from qgt.workbench.reading.encoding import encode, fit_vocabulary, fitting_context, token_defaults
 from qgt.workbench.reading.leaks import leak_notes
@@ -66,8 +66,10 @@ class RowTask(Task):
                 f"Give more data, or set data.{empty[0]} to a file."
             )
         if vocabulary is None:
-            vocabulary = cls.fit(rows := parts["train"], config)
-            vocabulary = attrs.evolve(vocabulary, layout=rows.layout, text_labels=rows.text_labels)
+            vocabulary, layout = cls.fit(rows := parts["train"], config), rows.layout
+            if layout is None and config.data.patch:  # A data set's images come without one.
+                layout = Layout("images", shape=rows.inputs.shape[1:])
+            vocabulary = attrs.evolve(vocabulary, layout=layout, text_labels=rows.text_labels)
         task = cls(config, vocabulary)
         examples = {}
         for name, title in _TITLES.items():

@@ -34,6 +34,8 @@ def test_samples_are_whole_rows_and_follow_a_property_or_a_prefix(chains):
     assert all(text.startswith("CCC") for text in chains.generate("CCC", samples=20))
     assert chains.predict(["CCCC"]).tolist() == ["O"]
     assert chains.predict(["CO"]).tolist() == ["<end>"]
+    start = chains.vocabulary.ids["<start>"]
+    assert not chains.predict_proba(["C"])[:, start:].any()
 
 
 def test_the_cache_gives_the_same_samples_for_fewer_circuits(chains):
@@ -55,6 +57,11 @@ def test_the_cache_gives_the_same_samples_for_fewer_circuits(chains):
 def test_a_request_that_cannot_be_met_is_refused(chains, options, message):
     with pytest.raises(QgtError, match=message):
         chains.generate(**options)
+
+
+def test_a_data_set_without_lines_is_refused():
+    with pytest.raises(QgtError, match=r"Unset data\.lines"):
+        qgt.fit("classical", "markov", settings={"data.lines": True, "data.options.train": 8})
 
 
 def test_molecules_are_judged_as_molecules():

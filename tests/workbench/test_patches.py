@@ -41,6 +41,20 @@ def test_qvit_learns_which_half_is_bright_and_predicts_from_files(cli, pooling):
     assert cli.json("evaluate", "run")["test"] == run.result["test"]
 
 
+def test_a_data_set_of_images_keeps_every_patch_and_predicts_from_files(tmp_path):
+    records = np.random.default_rng(0).integers(256, size=(30, 3073), dtype="u1")
+    records[:, 0] %= 2
+    for name in ("data_batch_1.bin", "test_batch.bin"):
+        records.tofile(name)
+    options = {"path": str(tmp_path), "train": 10, "valid": 10, "test": 10}
+    chosen = {"data.patch": 6, "data.options": options, "train.steps": 1}
+    run = qgt.fit("classical", "cifar10-patches", settings=chosen)
+    assert run.model.context == 36
+    image = records[0, 1:].reshape(3, 32, 32).transpose(1, 2, 0)
+    Image.fromarray(image).save("one.png")
+    np.testing.assert_array_equal(run.predict_proba(["one.png"]), run.predict_proba(image[None]))
+
+
 def test_patches_of_a_table_ask_for_its_shape():
     features = np.random.default_rng(0).normal(size=(40, 16))
     with pytest.raises(ConfigError, match=r"data\.shape"):

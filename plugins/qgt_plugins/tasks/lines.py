@@ -15,12 +15,13 @@ from qgt.dataset import IGNORED, Examples, Vocabulary
 from qgt.errors import ConfigError, DataError
 from qgt.options import structure
 from qgt.reader import Rows
+from qgt.task import Answers, Predictor
 from qgt.workbench import RowTask, load_splits
 from qgt_plugins.tasks.generation import continued
 from qgt_plugins.tasks.next_token import NextToken
 from qgt_plugins.tasks.properties import Properties, partly_hidden
 from qgt_plugins.tasks.samples import judge
-from qgt_plugins.tasks.sampling import Request, extend
+from qgt_plugins.tasks.sampling import Request, extend, without
 
 START, END = "<start>", "<end>"
 
@@ -33,6 +34,14 @@ class Lines(NextToken):
     An example is a token for each numeric property of the row, "<start>", the row's own tokens and
     "<end>". Only the row's tokens and the end count in the loss.
     """
+
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        if not _describes_lines(vocabulary):
+            raise DataError(
+                "This data set or vocabulary.json has no start, end and properties of whole "
+                "sequences. Unset data.lines, or train on a file of lines."
+            )
 
     @classmethod
     def settle(cls, config: Config, rows: Rows) -> Config:
@@ -95,6 +104,10 @@ class Lines(NextToken):
             notes.append(f"{unknown:,} tokens are read as <unk>.")
         return Examples(ids[:, :-1].masked_fill(ids[:, :-1] == end, padding), targets), notes
 
+    def predict(self, model: Predictor, rows: Rows) -> Answers:
+        """Give the likeliest tokens to follow each text, of those that a sequence can hold."""
+        return super().predict(lambda ids: without(model(ids), self._opening_ids), rows)
+
     def generate(
         self, model: Transformer, progress: Callable[[str, int, int], None], **options: Any
     ) -> dict[str, Any]:
@@ -112,9 +125,9 @@ class Lines(NextToken):
                 f"No training row could begin with {request.prompt!r}: it is too long, or has an "
                 "unknown token. Give another prompt."
             )
-        end, marks = vocabulary.ids[END], range(vocabulary.ids[START], len(vocabulary))
+        end = vocabulary.ids[END]
         sampling = attrs.evolve(request, length=min(request.length, self.context + 1 - len(start)))
-        banned = [vocabulary.unknown_id, vocabulary.padding_id, *marks]
+        banned = [vocabulary.unknown_id, vocabulary.padding_id, *self._opening_ids]
         prompts = start.expand(request.samples or 1, -1)
         drawn = extend(model, prompts, sampling, progress, banned=banned, end=end)
         texts = [continued(vocabulary, request.prompt, self._own(row)) for row in drawn.tolist()]
@@ -129,6 +142,11 @@ class Lines(NextToken):
             **found,
             "notes": notes + found["notes"],
         }
+
+    @property
+    def _opening_ids(self) -> range:
+        """The ids of the start and of the properties' bands."""
+        return range(self.vocabulary.ids[START], len(self.vocabulary))
 
     def _opened(self, texts: Sequence[str], values: NDArray[np.float64]) -> list[Tensor]:
         """Return each text's ids behind those of its properties and the start."""
@@ -150,3 +168,14 @@ class Lines(NextToken):
             notes.append(f"Novelty is not reported, as it needs the training data. {error}")
             return None
         return [self.vocabulary.decode(self._own(row)) for row in train.targets.tolist()]
+
+
+def _describes_lines(vocabulary: Vocabulary) -> bool:
+    """Tell whether a vocabulary ends with the tokens that `Lines.fit` adds."""
+    try:
+        edges = vocabulary.extra["properties"]
+        found = Properties({name: [*map(float, values)] for name, values in edges.items()})
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+        return False
+    added = (END, START, *found.tokens())
+    return vocabulary.tokens[-len(added) :] == added and found.edges == edges
