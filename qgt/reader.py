@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qgt.config import DataConfig
+from qgt.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +64,10 @@ class Layout:
     categories: tuple[tuple[str, ...], ...] = ()
     shape: tuple[int, ...] = ()
     depth: int = 16
+
+    def __attrs_post_init__(self) -> None:
+        if self.shape and (len(self.shape) != 3 or min(self.shape) < 1):
+            raise DataError(f"An image's shape is height, width and channels, not {self.shape}.")
 
 
 @attrs.frozen(eq=False)

@@ -61,6 +61,8 @@ class Scaling:
         sound = np.isfinite([*self.mean, *self.spread]).all() and min(self.spread, default=1) > 0
         if not sound or len(self.mean) != len(self.spread):
             raise DataError("A scaling needs a finite mean and a spread above 0 for each column.")
+        if len(self.names) not in (0, len(self.mean)):
+            raise DataError("A scaling needs a name for each column, or no names.")
 
 
 @attrs.frozen

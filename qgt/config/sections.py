@@ -1,5 +1,6 @@
 """The sections of a config, with their keys and defaults."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -144,7 +145,7 @@ class DataConfig:
     tokenizer: Literal["char", "word", "bpe", "smiles"] | None = None
     lowercase: bool | None = None
     vocabulary: int | None = attrs.field(default=None, validator=within(3))
-    stride: int | None = attrs.field(default=None, validator=within(1))
+    stride: int | None = attrs.field(default=None, validator=within(1, sys.maxsize))
     window: int | None = attrs.field(default=None, validator=within(1, 10**6))
     horizon: int | None = attrs.field(default=None, validator=within(1, 10**6))
     season: int | None = attrs.field(default=None, validator=within(1))
@@ -191,7 +192,7 @@ class TrainConfig:
 
     epochs: int = attrs.field(default=50, validator=within(1))
     steps: int | None = attrs.field(default=None, validator=within(1))
-    batch_size: int = attrs.field(default=8, validator=within(1))
+    batch_size: int = attrs.field(default=8, validator=within(1, sys.maxsize))
     lr: float = attrs.field(default=1e-3, validator=within(0))
     quantum_lr: float | None = attrs.field(default=None, validator=within(0))
     weight_decay: float = attrs.field(default=1e-4, validator=within(0))
@@ -238,7 +239,7 @@ class Config:
         """Return this config with some keys changed.
 
         Args:
-            *layers: Tables of keys, nested or dotted, which are laid over it in turn. One that
+            *layers: Nested tables, as in a file, which are laid over it in turn. One that
                 names another component, backend or data source drops the old one's options.
 
         Raises:

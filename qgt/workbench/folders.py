@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 import safetensors
 
-from qgt.errors import RunError
+from qgt.errors import QgtError, RunError
 
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -136,6 +136,19 @@ def reading(path: Path, remedy: str = "train again") -> Iterator[Path]:
         raise RunError(
             f"{path} is missing or damaged ({error}). Restore it, or {remedy}."
         ) from None
+
+
+@contextlib.contextmanager
+def showing(folder: Path) -> Iterator[None]:
+    """Blame a folder's files if the results that were read from them have the wrong shape."""
+    try:
+        yield
+    except QgtError:
+        raise
+    except _WRONG_SHAPE as error:
+        raise RunError(
+            f"A file in {folder} is damaged ({error!r}). Restore it, or make the folder again."
+        ) from error
 
 
 def resume_command(folder: Path) -> str:

@@ -56,6 +56,7 @@ from qgt.workbench.tensor_files import read_tensors, tensor_bytes
 from qgt.workbench.training.gradients import warning
 
 _TEST_EXAMPLES = "test.safetensors"
+_MOST_REPEATS = 10_000
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -189,6 +190,8 @@ class Run(Result):
         """
         for name, count in {"limit": limit, "repeats": repeats}.items():
             check_size(name, 1 if count is None else count)
+        if repeats and repeats > _MOST_REPEATS:
+            raise ConfigError(f"repeats must be at most {_MOST_REPEATS:,}, not {repeats:,}.")
         overrides, _holder = overrides_for(settings, data)
         run = self.with_settings(overrides) if overrides else self
         examples, splits = run.test_examples(monitor)

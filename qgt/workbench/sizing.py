@@ -2,12 +2,14 @@
 
 No component declares its size. Small layers are built and run without their circuits, each large
 setting is doubled a few times, and the growth that this shows is carried on to the real value. So
-the estimate holds for plugins too. It leaves out how two large settings multiply each other, and
-therefore errs on the low side.
+the estimate holds for plugins too. Where two large settings multiply each other, it takes the
+product to grow no faster than each of them, and therefore errs on the low side.
 """
 
+import contextlib
 import contextvars
 import functools
+import itertools
 import json
 import math
 import warnings
@@ -53,6 +55,8 @@ def check_size(config: Config, batch: int | None = None) -> None:
     require_layers(config.model.layers, "model.layers")
     if config.model.d_model % config.model.heads:
         return  # Building it says so at once.
+    if config.train.device != "cpu":
+        batch = None  # Training then takes the device's memory, and the limit is the host's.
     memory: dict[str, float] = {}
     for layer, count, prefixes in _layers(config.model):
         if max(batch or 1, count, *_whole_numbers(layer).values()) <= _SMALL:
@@ -104,24 +108,34 @@ def _needs(text: str) -> list[tuple[str, Needs]]:
     """
     layer = json.loads(text)
     large = {key: value for key, value in _whole_numbers(layer).items() if value > _SMALL}
-    small = dict.fromkeys(large, _SMALL)
+    small, known = dict.fromkeys(large, _SMALL), dict[str, Needs]()
 
     def measure(sizes: Mapping[str, int]) -> Needs:
         resized = merge(layer, parse_overrides([], small | dict(sizes)))
-        return contextvars.Context().run(_measure, resized)  # Out of sight of any open bill.
+        if (name := str(resized)) not in known:
+            known[name] = contextvars.Context().run(_measure, resized)  # Unseen by any open bill.
+        return known[name]
 
     try:
         base = measure({})
     except Exception:
         return []
-    found = [("layers", base)]
+    alone: dict[str, Needs] = {}
     for key, value in large.items():
-        try:
+        with contextlib.suppress(Exception):
             grown = _extrapolate(lambda size, key=key: measure({key: size}), base, value)  # type: ignore[misc]
-        except Exception:
-            continue
-        found.append((key, np.maximum(grown - base, 0)))
-    return found
+            alone[key] = np.maximum(grown - base, 0)
+    found = {"layers": base, **alone}
+    doubled = sorted((key for key in alone if large[key] >= 2 * _SMALL), key=large.__getitem__)
+    for pair in itertools.combinations(doubled, 2):
+        with contextlib.suppress(Exception):
+            steps = [measure({key: 2 * _SMALL}) - base for key in pair]
+            product = measure(dict.fromkeys(pair, 2 * _SMALL)) - base - sum(steps)
+            for key, step in zip(pair, steps, strict=True):
+                growth = np.divide(alone[key], step, out=np.ones_like(step), where=step > 0)
+                product *= np.minimum(growth, min(large[key], 2**64) / _SMALL - 1)
+            found[pair[1]] = found[pair[1]] + np.maximum(product, 0)
+    return list(found.items())
 
 
 def _extrapolate(measure: Callable[[int], Needs], base: Needs, target: int) -> Needs:
@@ -136,9 +150,10 @@ def _extrapolate(measure: Callable[[int], Needs], base: Needs, target: int) -> N
     before, last = np.maximum(steps[-2:], 0)
     ratio = np.divide(last, before, out=np.full_like(last, 2), where=before > 0)
     doublings = min(math.log2(target) - math.log2(size), 64)
-    shares = np.clip(doublings - np.arange(64), 0, 1)  # How much of each further doubling is left.
-    factors = np.minimum(ratio, 2**10)[:, None] ** np.arange(1, 65)
-    grown: Needs = needs + last * (factors @ shares)
+    ratio = np.minimum(ratio, 2**10)
+    series = np.full_like(last, doublings)  # The sum of ratio^1 to ratio^doublings.
+    np.divide(ratio * (ratio**doublings - 1), ratio - 1, out=series, where=ratio != 1)
+    grown: Needs = needs + last * series
     return grown
 
 

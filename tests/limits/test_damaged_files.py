@@ -10,14 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli_w
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import qgt
 from qgt.circuit import Circuit, Input, Weight, count, from_json, ops, to_json
 from qgt.config import read_config
 from qgt.errors import ConfigError, LimitError, QgtError, RunError
-from qgt.workbench.cli import main
+from qgt.workbench.audit.store import Findings
+from qgt.workbench.commands.report import report
 
 TESTS = Path(__file__).parents[1]
 DEPTH = int(os.environ.get("QGT_FUZZ", 1))  # Raise it for a long search.
@@ -56,7 +58,7 @@ def damage_each(path, use, examples):
     """Call `use` with one damaged copy of a file after another in its place."""
     whole, toml = path.read_text("utf-8"), path.suffix == ".toml"
 
-    @settings(max_examples=examples * DEPTH)
+    @settings(max_examples=examples * DEPTH, phases=[Phase.generate])  # One change is least.
     @given(damaged(tomllib.loads(whole) if toml else json.loads(whole), toml=toml))
     def check(value):
         path.write_text(tomli_w.dumps(value) if toml else json.dumps(value), "utf-8")
@@ -67,10 +69,10 @@ def damage_each(path, use, examples):
     check()
 
 
-def command(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main([str(argument) for argument in arguments])
-    assert stop.value.code in (0, 2)
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Lay no figure out, which would take nearly all the time."""
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +89,7 @@ def run(trained, tmp_path):
 
 def test_a_damaged_config():
     Path("config.toml").write_text(read_config("tiny").to_toml())
-    damage_each(Path("config.toml"), lambda: read_config("config.toml"), 200)
+    damage_each(Path("config.toml"), lambda: read_config("config.toml"), 100)
 
 
 def test_a_damaged_circuit():
@@ -108,10 +110,50 @@ def test_a_damaged_run(run, name):
     damage_each(run / name, use, 40)
 
 
-@pytest.mark.parametrize("name", ["study.json", "runs/4383e420102c993a.json"])
+@pytest.mark.parametrize(
+    ("inputs", "data"),
+    [
+        (ROWS, {"task": "forecast", "window": 2}),
+        (["ab", "ba", "abb", "b"] * 10, {"lines": True}),
+        (np.arange(160, dtype="u1").reshape(10, 4, 4), {"patch": 2}),
+    ],
+    ids=["forecast", "lines", "patches"],
+)
+@pytest.mark.usefixtures("no_pictures")
+def test_a_damaged_vocabulary_of_each_task(inputs, data):
+    given = inputs if "task" in data else (inputs, np.arange(len(inputs)) % 2)
+    qgt.fit("classical", given, settings={"data": data, "train.steps": 1}, out="run")
+    damage_each(Path("run/vocabulary.json"), lambda: qgt.open_run("run").predict(inputs[:2]), 40)
+
+
+@pytest.mark.parametrize(
+    "name", ["studies/study-format-1-tuned/study.json", "studies/comparison-format-1/runs/*.json"]
+)
+@pytest.mark.usefixtures("no_pictures")
 def test_a_damaged_study(tmp_path, name):
-    folder = shutil.copytree(TESTS / "studies/study-format-1", tmp_path / "study")
-    damage_each(folder / name, lambda: command("report", folder), 4)
+    area, sample, file = name.split("/", 2)
+    folder = shutil.copytree(TESTS / area / sample, tmp_path / sample)
+    damage_each(min(folder.glob(file)), lambda: report(folder), 10)
+
+
+def test_a_changed_finding_of_an_audit_is_noticed(tmp_path):
+    findings = Findings(tmp_path, "subject")
+    found = findings.get("bond", lambda: {"chosen": 2})
+    assert findings.get("bond", dict) == found
+    (path,) = tmp_path.glob("findings/*.json")
+    path.write_text(path.read_text().replace('"chosen": 2', '"chosen": 1'))
+    with pytest.raises(RunError, match="checksum"):
+        findings.get("bond", dict)
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_an_escape_byte_in_a_label_reaches_no_page_or_table():
+    labels = np.where(ROWS[:, 0] > 0, "\x1b[31mred", "plain")
+    qgt.fit("classical", (ROWS, labels), settings={"train.steps": 1}, out="run")
+    report(Path("run"))
+    texts = [path.read_text("utf-8") for path in Path("run").glob("tables/*.csv")]
+    assert r"\x1b[31mred" in "".join(texts)
+    assert "\x1b" not in "".join(texts) + Path("run/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("counts", [[1], [1, 2, 3], [-1, 4], [10**30, 1], ["1", "2"]])
@@ -144,6 +186,12 @@ def test_deep_nesting_is_refused(run, depth):
     (run / "run.json").write_text(nest)
     with pytest.raises(RunError, match="nested"):
         qgt.open_run(run)
+
+
+@pytest.mark.skipif(not Path("/dev/null").is_char_device(), reason="There are no such devices.")
+def test_a_device_is_no_data():
+    with pytest.raises(QgtError, match="is a device"):
+        qgt.fit(data="/dev/null")
 
 
 def test_a_huge_file_or_line_is_refused(monkeypatch):

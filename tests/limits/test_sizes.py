@@ -11,11 +11,13 @@ from torch import nn
 
 import qgt
 from qgt.circuit import Circuit, Weight, ops
-from qgt.errors import ConfigError, LimitError
+from qgt.config import read_config
+from qgt.errors import ConfigError, LimitError, QgtError
 from qgt.execution import Expectations
 from qgt.model import FFN
 from qgt.workbench import experiment
 from qgt.workbench.cli import main
+from qgt.workbench.sizing import check_size
 
 QUICK = {"train.steps": 1, "data.options": {"train": 8, "valid": 2, "test": 2}}
 
@@ -76,6 +78,37 @@ def test_the_size_of_a_plugin_is_extrapolated(square):
         square(side=10**6)
     with pytest.raises(LimitError, match=r"model\.ffn\.turns.* 3,221,225,472 gates"):
         square(turns=2**30)
+
+
+def test_two_large_settings_multiply():
+    # Two matrices of 8,192 x a million, 4 bytes each and five times over, are 305 GiB.
+    wide = {"model.d_model": 8192, "model.ffn.hidden": 10**6}
+    with pytest.raises(LimitError, match=r"model\.ffn\.hidden.* 30\d GiB"):
+        qgt.fit("classical", settings=wide)
+
+
+def test_training_on_another_device_takes_none_of_the_hosts_memory():
+    config = read_config("classical", {"model": {"context": 2048}})
+    with pytest.raises(LimitError):
+        check_size(config, batch=1024)
+    check_size(config.updated({"train": {"device": "cuda"}}), batch=1024)
+
+
+def test_oversized_requests_are_refused():
+    run = qgt.fit("classical", settings=QUICK)
+    recall = {"model.context": 128, "data.options.train": 10**7}
+    series = {"data.task": "forecast", "data.window": 20_000}
+    requests = {
+        "repeats must be": lambda: run.evaluate(repeats=10**9),
+        "seeds must be": lambda: qgt.audit(run, seeds=10**9),
+        "Lower samples or length": lambda: run.generate(samples=10**6, length=10**7),
+        "batch_size must be": lambda: qgt.fit(settings={"train.batch_size": 10**400}),
+        "data.options.train": lambda: qgt.fit("classical", "recall", settings=recall),
+        "Raise data.stride": lambda: qgt.fit("classical", torch.arange(1e5), settings=series),
+    }
+    for message, request in requests.items():
+        with pytest.raises(QgtError, match=message):
+            request()
 
 
 def test_a_large_number_that_is_no_size_passes(square):

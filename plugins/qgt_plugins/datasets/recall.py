@@ -8,6 +8,7 @@ from torch import Tensor
 from qgt.config import DataConfig
 from qgt.dataset import IGNORED, Dataset, Examples, Score, Splits, Vocabulary, wanted_target
 from qgt.errors import DataError
+from qgt.limits import require_memory
 from qgt.options import within
 
 _LONGEST = 128
@@ -38,6 +39,9 @@ class Recall(Dataset):
         """Draw each split from its own random stream, so that its size changes no other."""
         if not 3 <= context <= _LONGEST:
             raise DataError(f"recall needs a model.context from 3 to {_LONGEST}, not {context}.")
+        total = self.train + self.valid + self.test
+        what = f"Drawing {total:,} sequences of {context:,} tokens"
+        require_memory(32 * total * context, what, "Lower model.context or data.options.train")
         keys, values = ([f"{letter}{i}" for i in range(context - 1)] for letter in "kv")
         tokens = (*(key + value for key in keys for value in values), *keys)
         classify, streams = wanted_target(config) == "labels", np.random.default_rng(seed).spawn(3)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -27,6 +26,7 @@ from qgt_plugins.tasks.linear import logistic_regression
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_WEIGHT = 1e30  # The loss is in single precision.
 _PENALTIES = (1.0, 0.25)
 _MOST_SHOWN = 10
 
@@ -116,8 +116,10 @@ class Classify(RowTask):
             if normalize_name(name) not in weights:
                 hint = suggest(name, names, "Classes")
                 raise ConfigError(f"train.class_weights names no class with {name!r}. {hint}")
-            if type(weight) not in (int, float) or not 0 < weight < math.inf:
-                raise ConfigError(f"Give {name!r} a class weight above 0, not {weight!r}.")
+            if type(weight) not in (int, float) or not 0 < weight < _MOST_WEIGHT:
+                raise ConfigError(
+                    f"Give {name!r} a class weight above 0 and below 1e30, not {weight!r}."
+                )
             weights[normalize_name(name)] = weight
         return torch.tensor([*weights.values()], dtype=torch.float64)
 

@@ -7,12 +7,14 @@ import attrs
 import torch
 from torch import Tensor
 
+from qgt.limits import require_memory
 from qgt.model import Cache, Transformer
 from qgt.options import within
 
 Progress = Callable[[str, int, int], None]
 
 _TOKENS_AT_ONCE = 16_384
+_BYTES_A_TOKEN = 24  # In its batch, in the whole, and in a list.
 
 
 @attrs.frozen
@@ -62,6 +64,8 @@ def extend(
 
     No id is among `banned`. After `end`, a row is filled with padding, which runs no circuits.
     """
+    what = f"Writing {len(prompts):,} x {sampling.length:,} tokens"
+    require_memory(_BYTES_A_TOKEN * len(prompts) * sampling.length, what, "Lower samples or length")
     batches = prompts.split(max(1, _TOKENS_AT_ONCE // model.context))
     device, length, drawn = next(model.parameters()).device, sampling.length, []
     with torch.no_grad(), torch.random.fork_rng(devices=[]):

@@ -24,6 +24,7 @@ from qgt.workbench.held import is_held, overrides_for
 from qgt.workbench.machine import hardware, versions
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.runs import Run, open_run
+from qgt.workbench.studies.definition import check_seeds
 from qgt.workbench.studies.running import run_study
 
 _TRACED_EXAMPLES = 16
@@ -224,9 +225,9 @@ def _check(run: object, seeds: object, margin: object, limit: object) -> None:
             f"Give what qgt.fit returned, or a run folder, not a {type(run).__name__}. An audit "
             "trains again, so it needs the run's config and data."
         )
-    for name, value in (("seeds", seeds), ("limit", limit)):
-        if not isinstance(value, int) or value < 2:
-            raise ConfigError(f"{name} must be a whole number of at least 2, not {value!r}.")
+    check_seeds(seeds)
+    if not isinstance(limit, int) or limit < 2:
+        raise ConfigError(f"limit must be a whole number of at least 2, not {limit!r}.")
     if margin is not None and not (
         isinstance(margin, numbers.Real) and 0 < float(margin) < math.inf
     ):

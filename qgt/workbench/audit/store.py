@@ -63,7 +63,11 @@ class Findings:
         folder = self.folder and self.folder / "findings"
         if folder and (folder / name).exists():
             with reading(folder / name, "delete it to repeat that work") as path:
-                return dict(read_json(path)["finding"])
+                record = read_json(path)
+                found = _checksum(record["finding"])
+                if record.get("checksum", found) != found:
+                    raise ValueError("its checksum does not match")
+                return dict(record["finding"])
         start = time.process_time()
         try:
             finding = find() | {"cpu_seconds": time.process_time() - start}
@@ -72,8 +76,13 @@ class Findings:
         if folder:
             folder.mkdir(exist_ok=True)
             record = {"format": FORMAT, "question": question, "finding": finding}
+            record["checksum"] = _checksum(finding)
             write(folder, {name: json.dumps(record).encode()})
         return finding
+
+
+def _checksum(finding: Finding) -> str:
+    return hashlib.sha256(json.dumps(finding).encode()).hexdigest()[:16]
 
 
 def _read(folder: Path) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def report(
     from qgt.workbench.audit.store import OUTCOME, read_outcome
     from qgt.workbench.comparison.verdict import Comparison
     from qgt.workbench.display.page import Footprint, write_report
-    from qgt.workbench.folders import CHECKPOINT, MANIFEST
+    from qgt.workbench.folders import CHECKPOINT, MANIFEST, showing
     from qgt.workbench.reports.run_report import run_blocks
     from qgt.workbench.studies.store import PLAN, open_study
     from qgt.workbench.studies.summary import study_blocks
@@ -45,16 +45,17 @@ def report(
         raise RunError(
             f"{folder} holds no results. Give the folder of a run, comparison, study or audit."
         )
-    if (folder / OUTCOME).exists():
-        audit = Audit(read_outcome(folder))
-        title, blocks = audit.outcome["title"], audit.blocks(footprint)
-    elif not (folder / PLAN).exists():
-        title, blocks = run_blocks(folder, footprint, provenance)
-    elif (stored := open_study(folder)).kind == "comparison":
-        title, blocks = stored.title, Comparison(stored).blocks(footprint)
-    else:
-        title, blocks = stored.title, study_blocks(stored, footprint)
-    page = write_report(out or folder, title, blocks)
+    with showing(folder):
+        if (folder / OUTCOME).exists():
+            audit = Audit(read_outcome(folder))
+            title, blocks = audit.outcome["title"], audit.blocks(footprint)
+        elif not (folder / PLAN).exists():
+            title, blocks = run_blocks(folder, footprint, provenance)
+        elif (stored := open_study(folder)).kind == "comparison":
+            title, blocks = stored.title, Comparison(stored).blocks(footprint)
+        else:
+            title, blocks = stored.title, study_blocks(stored, footprint)
+        page = write_report(out or folder, title, blocks)
     if as_json:
         terminal.show_json({"report": str(page)})
     else:

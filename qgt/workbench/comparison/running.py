@@ -14,15 +14,14 @@ from qgt.workbench.comparison.rivals import RATE, comparison, opponent
 from qgt.workbench.comparison.verdict import Comparison
 from qgt.workbench.data import load_splits
 from qgt.workbench.display.page import Footprint, write_report
+from qgt.workbench.folders import showing
 from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.sizing import check_size
-from qgt.workbench.studies.definition import Study, dotted
+from qgt.workbench.studies.definition import Study, check_seeds, dotted
 from qgt.workbench.studies.running import run_study
 
 Source = str | Path | Config
-
-_MOST_SEEDS = 1000
 
 
 def compare(
@@ -85,8 +84,7 @@ def plan_comparison(
     margin: float | None = None,
 ) -> Study:
     """Return the study of a comparison. The arguments are those of `compare`."""
-    if not isinstance(seeds, int) or not 2 <= seeds <= _MOST_SEEDS:
-        raise ConfigError(f"seeds must be a whole number from 2 to {_MOST_SEEDS}, not {seeds!r}.")
+    check_seeds(seeds)
     config = config_from(source, overrides)
     space = _space(config, rates, tune or {})
     other: Config | None
@@ -116,7 +114,8 @@ def run_comparison(
         )
     )
     if folder:
-        result.report = write_report(folder, plan.title, result.blocks(Footprint()))
+        with showing(folder):
+            result.report = write_report(folder, plan.title, result.blocks(Footprint()))
     return result
 
 

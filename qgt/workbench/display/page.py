@@ -10,6 +10,7 @@ import attrs
 
 from qgt.workbench.display.figures import Picture
 from qgt.workbench.display.tables import Cell, Table
+from qgt.workbench.display.text import printable
 from qgt.workbench.folders import REPORT, remove_report
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -104,7 +105,7 @@ def write_report(folder: Path, title: str, blocks: Sequence[Block]) -> Path:
         *map(html_element, blocks),
         "</html>\n",
     ]
-    (folder / REPORT).write_text("\n".join(lines), "utf-8", "replace")
+    (folder / REPORT).write_text(printable("\n".join(lines)), "utf-8")
     return folder / REPORT
 
 

@@ -31,6 +31,8 @@ _MOST_BYTES, _CHUNK = 2**31, 2**22
 @contextlib.contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
     """Give the file or folder that a compressed file holds, or else the path itself."""
+    if path.is_char_device() or path.is_block_device():
+        raise DataError(f"{path} is a device, which may never end. Give a file or a folder.")
     suffix = path.suffix.lower()
     if path.is_dir() or suffix not in (*_OPENERS, *_ARCHIVES) or _only_named_gzip(path):
         yield path

@@ -14,6 +14,8 @@ from qgt.options import structure
 from qgt.registry import installed
 from qgt.workbench.studies.tuning import check_space
 
+_MOST_SEEDS = 1000
+
 
 @attrs.frozen(kw_only=True)
 class Part:
@@ -89,6 +91,12 @@ class Study:
             return attrs.evolve(part, grid=grid, tune=part.tune | space, trials=count)
 
         return attrs.evolve(self, parts=tuple(map(tune, self.parts)))
+
+
+def check_seeds(seeds: object) -> None:
+    """Refuse a number of paired seeds that gives no interval, or that is past all need."""
+    if not isinstance(seeds, int) or not 2 <= seeds <= _MOST_SEEDS:
+        raise ConfigError(f"seeds must be a whole number from 2 to {_MOST_SEEDS}, not {seeds!r}.")
 
 
 def read_study(source: str | Path | Mapping[str, Any], *, quick: bool = False) -> Study:

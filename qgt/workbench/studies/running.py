@@ -11,7 +11,7 @@ import torch
 
 from qgt.errors import ConfigError, QgtError
 from qgt.workbench.display.page import Footprint, write_report
-from qgt.workbench.folders import write
+from qgt.workbench.folders import showing, write
 from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.studies import store
@@ -70,9 +70,10 @@ def study(
 
 def finish_study(stored: store.Stored, folder: Path | None) -> StudyResult:
     """Write a study's report if it has a folder, and refuse one in which no run worked."""
-    report = (
-        write_report(folder, stored.title, study_blocks(stored, Footprint())) if folder else None
-    )
+    report = None
+    if folder:
+        with showing(folder):
+            report = write_report(folder, stored.title, study_blocks(stored, Footprint()))
     if all(row.error for row in stored.rows):
         raise QgtError(f"Every run failed. The first said: {stored.rows[0].error}")
     return StudyResult(stored, report)

@@ -11,6 +11,7 @@ import attrs
 
 from qgt.errors import RunError
 from qgt.limits import read_json
+from qgt.options import convert, structure
 from qgt.workbench.folders import claim_for, reading, write
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.row_scores import RowScores
@@ -120,7 +121,7 @@ def recognize(folder: Path, trials: Sequence[Trial]) -> list[Trial]:
 
 def dropped(folder: Path, trials: Sequence[Trial]) -> int:
     """Return how many finished runs of the folder's plan are not among these trials."""
-    earlier = _plan(folder).get("runs", []) if (folder / PLAN).exists() else []
+    earlier = _plan(folder)["runs"] if (folder / PLAN).exists() else []
     return sum(_row(folder, name) is not None for name in {*earlier} - {t.id for t in trials})
 
 
@@ -157,7 +158,10 @@ def finished_trials(folder: Path) -> dict[str, tuple[Trial, Row]]:
 
 
 def _trial(record: dict[str, Any]) -> Trial:
-    return Trial(**{key: record[key] for key in attrs.fields_dict(Trial) if key in record})
+    given = {key: record[key] for key in attrs.fields_dict(Trial) if key in record}
+    trial = structure(Trial, given, "")
+    convert(trial.config.get("backend", {}), dict[str, Any], "config.backend")
+    return trial
 
 
 def _path(folder: Path, name: str) -> Path:
@@ -172,7 +176,8 @@ def _plan(folder: Path) -> dict[str, Any]:
                 f"{folder} has study format {plan['format']!r}, and this qgt reads format "
                 f"{FORMAT}. Upgrade qgt."
             )
-        return plan | {"title": plan["title"]}
+        convert(plan["runs"], list[str], "runs")
+        return plan | {"title": convert(plan["title"], str, "title")}
 
 
 def _row(folder: Path, name: str) -> Row | None:
@@ -180,6 +185,9 @@ def _row(folder: Path, name: str) -> Row | None:
         return None
     with reading(path, "delete it to repeat that run"):
         record = read_json(path)
-        return Row(
-            **{key: record[key] for key in attrs.fields_dict(Row) if record.get(key) is not None}
-        )
+        given = {key: record[key] for key in attrs.fields_dict(Row) if record.get(key) is not None}
+        row = structure(Row, given, "")
+        convert([*row.point.values()], list[str | float | bool], "each value of point")
+        convert([*row.results.values()], list[str | float | bool | None], "each result")
+        convert([*row.versions.values()], list[str], "each version")
+        return row
