@@ -123,10 +123,21 @@ def attend(
     if attention_mask is not None:
         mask = as_additive(attention_mask[..., : key.shape[-2]], query, true_hides=False)
         mask = mask.masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)
+        if mask.shape[-2] == 1 and _keeps_own_causal_mask(module):
+            queries, keys = query.shape[-2], key.shape[-2]
+            future = mask.new_full((queries, keys), -torch.inf).triu(keys - queries + 1)
+            mask = mask + future
         mask = mask if position_bias is None else mask + position_bias
     causal = bool(is_causal) and attention_mask is None and query.shape[-2] > 1  # One: cached.
     y = heads(query, key, value, mask, dropout_p=dropout, is_causal=causal, scale=scaling)
     return y.transpose(1, 2).contiguous(), None
+
+
+def _keeps_own_causal_mask(module: nn.Module) -> bool:
+    """Tell whether eager attention hides the future by a table, as the older GPT-2 kinds do."""
+    table = module._buffers.get("bias")
+    is_table = table is not None and table.dtype == torch.bool and table.ndim == 4
+    return is_table and not getattr(module, "is_cross_attention", False)
 
 
 def check_masks(config: Any, owner: str) -> str | None:

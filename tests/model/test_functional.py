@@ -104,6 +104,15 @@ CONFIGS = {
 }
 
 
+def test_a_model_that_passes_only_its_padding_stays_causal():
+    """Decision Transformer does so under the lowest versions of Transformers."""
+    config = transformers.DecisionTransformerConfig(hidden_size=8, n_layer=1, initializer_range=0.5)
+    model = transformers.DecisionTransformerGPT2Model(config).eval()
+    inputs = {"inputs_embeds": torch.randn(1, 4, 8), "attention_mask": torch.tensor([[1, 1, 1, 0]])}
+    wanted = model(**inputs)[0]
+    assert_close(qgt.convert(model, scorer="hadamard")(**inputs)[0], wanted, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("family", CONFIGS)
 @pytest.mark.parametrize("padding", [0, 2])
 def test_a_hugging_face_model_keeps_its_logits_and_its_text(family, padding):
