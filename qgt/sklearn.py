@@ -36,6 +36,8 @@ except ImportError:
 
 __all__ = ["QGTClassifier", "QGTRegressor"]
 
+_OF_TABLES = ("label", "text", "features", "categorical", "missing", "shape", "patch", "folds")
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[str]
@@ -78,6 +80,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise ConfigError(
                 "An estimator trains on the rows that fit is given. Remove data.test, and give "
                 "data.valid only as a share of those rows."
+            )
+        if unused := [key for key in _OF_TABLES if getattr(config.data, key) is not None]:
+            raise ConfigError(
+                f"An estimator takes X and y as they are, so data.{unused[0]} would do nothing. "
+                "Remove it and prepare the data in a Pipeline, or use qgt.fit."
             )
         seed: Any = config.train.seed if self.random_state is None else self.random_state
         if not isinstance(seed, numbers.Integral):

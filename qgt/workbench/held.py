@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data import DataLoader, Dataset
 
 from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
@@ -39,18 +40,21 @@ def overrides_for(
     """
     if data is None:
         return parse_overrides([], settings), None
-    holder = None if isinstance(data, str | Path) else hold(_repeatable(data))
+    if isinstance(data, list) and len(data) == 2:
+        x = data[0]
+        is_pair = hasattr(x, "shape") or (isinstance(x, list) and len(x) > 2)
+        data = tuple(data) if is_pair else data
+    holder = None if isinstance(data, str | Path) else hold(data)
     source = holder.name if holder else str(data)
     return parse_overrides([], {**(settings or {}), "data.source": source}), holder
 
 
 def hold(data: Any) -> InMemoryData:
-    """Keep a copy of arrays or a DataFrame, so that later changes to them alter no run."""
-    digest = hashlib.sha256()
+    """Keep a copy of some data, so that later changes to it alter no run."""
+    digest, data = hashlib.sha256(), _copied(data)
     _feed(digest, data)
     name = _PREFIX + digest.hexdigest()[:12]
-    is_lazy = isinstance(data, torch.utils.data.Dataset)
-    return holder_of(name) or adopt(InMemoryData(name, data if is_lazy else _copied(data)))
+    return adopt(InMemoryData(name, data))
 
 
 def adopt(holder: InMemoryData) -> InMemoryData:
@@ -80,19 +84,6 @@ def source_of(source: str) -> Any:
     return holder.data
 
 
-def _repeatable(data: Any) -> Any:
-    """Return data in a form that can be read many times, with `[X, y]` as a pair."""
-    if isinstance(data, torch.utils.data.DataLoader):
-        return data.dataset
-    if isinstance(data, Iterator) and not isinstance(data, torch.utils.data.Dataset):
-        return list(data)
-    if isinstance(data, list) and len(data) == 2:
-        x = data[0]
-        if hasattr(x, "shape") or (isinstance(x, list) and len(x) > 2):
-            data = tuple(data)
-    return tuple(map(_repeatable, data)) if type(data) is tuple and len(data) == 2 else data
-
-
 def as_array(values: Any) -> NDArray[Any]:
     """Return a tensor of any type and device, a sparse matrix or any other values as an array."""
     if isinstance(values, torch.Tensor):
@@ -101,9 +92,16 @@ def as_array(values: Any) -> NDArray[Any]:
 
 
 def _copied(data: Any) -> Any:
+    """Return a copy. A torch data set or an iterator is read once, and becomes a list."""
     if isinstance(data, torch.Tensor):
         return data.detach().cpu().clone()
-    return tuple(map(_copied, data)) if type(data) is tuple else copy.deepcopy(data)
+    if isinstance(data, DataLoader):
+        return _copied(data.dataset)
+    if type(data) is tuple:
+        return tuple(map(_copied, data))
+    if isinstance(data, list | Dataset | Iterator) and (items := _items(data)) is not None:
+        return list(map(_copied, items))
+    return copy.deepcopy(data)
 
 
 def _feed(digest: "hashlib._Hash", value: Any) -> None:

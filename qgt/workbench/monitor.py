@@ -22,4 +22,17 @@ class Monitor:
         """
 
 
+class KeptNotes(Monitor):
+    """Passes notes on to another monitor, and keeps them for a result to show."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self.notes: list[str] = []
+
+    def note(self, message: str) -> None:
+        """Keep a `message`, and pass it on."""
+        self.notes.append(message)
+        self.monitor.note(message)
+
+
 SILENT = Monitor()

@@ -44,7 +44,7 @@ from qgt.workbench.evaluation import prediction
 from qgt.workbench.evaluation.testing import evaluate_model, task_facts
 from qgt.workbench.folders import MANIFEST, claim, reading
 from qgt.workbench.held import InMemoryData, holder_of, overrides_for
-from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.monitor import SILENT, KeptNotes, Monitor
 from qgt.workbench.run_files import (
     METRICS,
     read_manifest,
@@ -194,10 +194,11 @@ class Run(Result):
             raise ConfigError(f"repeats must be at most {_MOST_REPEATS:,}, not {repeats:,}.")
         overrides, _holder = overrides_for(settings, data)
         run = self.with_settings(overrides) if overrides else self
-        examples, splits = run.test_examples(monitor)
+        examples, splits = run.test_examples(kept := KeptNotes(monitor))
         examples = Examples(examples.inputs[:limit], examples.targets[:limit])
         result = evaluate_model(run.task, run.model, examples, splits, repeats, monitor)
-        return Evaluation(run.task, {"run": self.folder and str(self.folder), **result})
+        result = {"run": self.folder and str(self.folder), **result}
+        return Evaluation(run.task, result, kept.notes)
 
     def test_examples(self, monitor: Monitor = SILENT) -> tuple[Examples, Splits | None]:
         """Return the examples that `evaluate` scores, and the splits if they are the test split.

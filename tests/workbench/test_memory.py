@@ -84,3 +84,19 @@ def test_what_cannot_be_read_is_named():
         fit((X[:0], Y[:0]))
     with pytest.raises(DataError, match="has 4 columns, and the model takes 3"):
         fit((X, Y)).predict(np.c_[np.ones(40), X])
+
+
+def test_changing_a_torch_data_set_changes_no_run():
+    items = TensorDataset(torch.tensor(X), torch.tensor(Y))
+    run = fit(items)
+    items.tensors[1].mul_(2)
+    assert run.evaluate()["test"] == run.result["test"]
+    assert fit(ITEMS).vocabulary.targets == run.vocabulary.targets
+
+
+def test_an_evaluation_and_a_comparison_show_what_inflates_their_scores():
+    found = fit((X, Y)).evaluate((X[:20], Y[:20]))
+    thrice = np.tile(X, (3, 1)), np.tile(Y, 3)
+    compared = qgt.compare("classical", thrice, settings={"train.steps": 1}, seeds=2, rates=[0.01])
+    for shown in (repr(found), found._repr_html_(), repr(compared)):
+        assert "inflates the score" in shown

@@ -45,6 +45,8 @@ def test_every_column_and_every_row_is_used():
     assert model.task_.vocabulary.scaling.mean == (19.5, 1)
     with pytest.raises(ConfigError, match=r"data\.test"):
         QGTRegressor(settings={"data.test": 0.1}).fit(x, x[:, 0])
+    with pytest.raises(ConfigError, match=r"data\.features would do nothing"):
+        QGTRegressor(settings={"data.features": [0]}).fit(x, x[:, 0])
 
 
 def test_texts_are_classified():

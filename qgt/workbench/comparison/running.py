@@ -16,7 +16,7 @@ from qgt.workbench.data import load_splits
 from qgt.workbench.display.page import Footprint, write_report
 from qgt.workbench.folders import showing
 from qgt.workbench.held import overrides_for
-from qgt.workbench.monitor import SILENT, Monitor
+from qgt.workbench.monitor import SILENT, KeptNotes, Monitor
 from qgt.workbench.sizing import check_size
 from qgt.workbench.studies.definition import Study, check_seeds, dotted
 from qgt.workbench.studies.running import run_study
@@ -67,9 +67,12 @@ def compare(
         RunError: If no run of the config worked.
     """
     overrides, _holder = overrides_for(settings, data)
-    plan = plan_comparison(source, overrides, against, seeds, rates, monitor, tune, trials, margin)
+    kept = KeptNotes(monitor)
+    plan = plan_comparison(source, overrides, against, seeds, rates, kept, tune, trials, margin)
     folder = None if out is None else Path(out).expanduser()
-    return run_comparison(plan, folder, workers or 0, scheduler, monitor)
+    result = run_comparison(plan, folder, workers or 0, scheduler, monitor)
+    result.data_notes = tuple(kept.notes)
+    return result
 
 
 def plan_comparison(

@@ -48,9 +48,11 @@ class Comparison(Result):
     Attributes:
         margin: The largest gap that counts as none.
         report: The page that was written, if the comparison has a folder.
+        data_notes: How `qgt.compare` read the data, and what in it may inflate the scores.
     """
 
     report: Path | None = None
+    data_notes: tuple[str, ...] = ()
 
     def __init__(self, stored: Stored) -> None:
         self.stored, self.notes = stored, [*filter(None, [stored.description]), *caveats(stored)]
@@ -183,7 +185,7 @@ class Comparison(Result):
         return self.scores()
 
     def _blocks(self) -> list[Block]:
-        return [self.scores(), *self.notes, self.method(), self.verdict()]
+        return [*self.data_notes, self.scores(), *self.notes, self.method(), self.verdict()]
 
     def _pictures(self) -> list[Block]:
         gaps = {self._name(label): test.mean for label, test in self.tests.items()}

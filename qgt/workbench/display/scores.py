@@ -15,11 +15,16 @@ from qgt.workbench.display.text import caveats, named_scores
 
 
 class Evaluation(Result, dict[str, Any]):
-    """The result of testing a run: a dict of JSON data that also shows itself as a table."""
+    """The result of testing a run: a dict of JSON data that also shows itself as a table.
 
-    def __init__(self, task: Task, result: Mapping[str, Any]) -> None:
+    Attributes:
+        notes: How the data was read, and what may mislead, such as training rows among it.
+    """
+
+    def __init__(self, task: Task, result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
         super().__init__(result)
-        self._shown = score_blocks(task, result)
+        self.notes = list(notes)
+        self._shown = [*score_blocks(task, result), *notes]
 
     def as_dict(self) -> dict[str, Any]:
         """Return the JSON data of `qgt evaluate`."""
