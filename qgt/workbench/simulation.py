@@ -15,7 +15,7 @@ def on_simulator(config: Config, **backend: Any) -> Config:
     """
     approximate = config.backend.options.get("bond") or config.noise.trajectories
     stays = config.backend.name == "mps" and not (config.noise.on_gates and approximate)
-    moved = {} if stays else {"name": "native", "options": {}}
+    moved: dict[str, Any] = {} if stays else {"name": "native", "options": {}}
     section = attrs.evolve(config.backend, **moved | backend)
     return attrs.evolve(config, backend=section, train=attrs.evolve(config.train, device="cpu"))
 

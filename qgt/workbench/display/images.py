@@ -8,10 +8,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_PORTABLE: dict[Any, Any] = {
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "qgt",
-}  # Publishers refuse Type 3 fonts.
+# Publishers refuse Type 3 fonts.
+_PORTABLE: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "qgt"}
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _NOT_XML = bytes(set(range(32)) - set(b"\t\n\r"))
 
