@@ -39,7 +39,7 @@ def read_config(source: str | Path = "tiny", overrides: Mapping[str, Any] | None
 def read_toml(path: Path) -> Table:
     """Return a config file's table. A data path is looked for beside the file first."""
     try:
-        text = read_bounded(path).decode("utf-8-sig").replace("\r\n", "\n")
+        text = re.sub("\r\n?", "\n", read_bounded(path).decode("utf-8-sig"))
         # Text from a web page or a chat brings no-break spaces and a code fence with it.
         text = re.sub(r"(?m)^```\w*$", "", text)
         table = parse_toml(re.sub(r"(?m)^[^\"'\n]*", lambda m: m[0].replace("\xa0", " "), text))
