@@ -214,6 +214,11 @@ def columns_of(table: Table, request: Request) -> list[Column]:
     corner = table.frame.iloc[:50, :50].to_numpy(object).ravel().tolist()
     columns, style = [], Style.of(map(str, corner), comma_if_unsure=table.decimal_comma)
     for place, (name, series) in enumerate(table.frame.items()):
+        if series.dtype.kind == "c":
+            raise DataError(
+                f"Column {name} holds complex numbers. Give their real and imaginary parts as "
+                "columns of their own."
+            )
         plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iufO"
         values = series.to_numpy() if plain else series.astype(object).to_numpy()
         title = str(name).strip() if table.header else ""
