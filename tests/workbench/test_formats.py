@@ -112,7 +112,7 @@ def test_lines_of_prose_or_of_ids_stay_running_text(line):
 
 
 def test_bad_archives_are_explained(monkeypatch):
-    Path("bad.csv.gz").write_bytes(b"text,label")
+    Path("bad.csv.gz").write_bytes(b"\x1f\x8b and no more")
     with pytest.raises(DataError, match=r"Cannot unpack bad\.csv\.gz"):
         read(Path("bad.csv.gz"), DataConfig())
     monkeypatch.setattr(archives, "_MOST_BYTES", 100)

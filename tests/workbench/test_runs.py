@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -8,6 +9,7 @@ import qgt
 from qgt.config import read_config
 from qgt.errors import RunError
 from qgt.workbench import evaluate, train
+from qgt.workbench.training.checkpoints import read_checkpoint
 
 QUICK = ["train", "classical", "--set", "train.steps=2", "--set", "data.options.valid=8"]
 
@@ -22,6 +24,19 @@ def test_a_run_of_format_1_has_a_report_with_its_hardware_and_time(cli, sample):
     assert json.loads((sample / "run.json").read_text())["hardware"] in page
     assert json.loads((sample / "metrics.json").read_text())["cpu_seconds"] > 0
     assert "W a core" in page
+
+
+@pytest.mark.parametrize("task", ["forecast", "lines", "regress"])
+def test_a_run_of_format_2_still_scores_and_answers_as_it_did(task):
+    folder = Path(__file__).parent / "runs-format-2" / task  # Never regenerate these.
+    run, stored = qgt.open_run(folder), json.loads(folder.with_suffix(".json").read_text())
+    assert run.evaluate()["test"] == pytest.approx(run.result["test"], rel=1e-4)
+    assert read_checkpoint(folder).facts["history"]["steps"] == 8
+    if task == "lines":
+        assert run.generate(temperature=0, properties={"size": 2}, length=5) == stored["answers"]
+    else:
+        answers = run.predict(pd.DataFrame(stored["inputs"])).tolist()
+        assert answers == pytest.approx(stored["answers"], rel=1e-4)
 
 
 def test_a_folder_may_be_given_as_text():
