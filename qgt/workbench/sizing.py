@@ -61,7 +61,7 @@ def check_size(config: Config, batch: int | None = None) -> None:
     for layer, count, prefixes in _layers(config.model):
         if max(batch or 1, count, *_whole_numbers(layer).values()) <= _SMALL:
             continue
-        for key, (weights, activations, circuits, gates) in _needs(json.dumps(layer, default=str)):
+        for key, (weights, activations, circuits, gates) in _needs(layer):
             name = f"{prefixes.get(key.partition('.')[0], 'model')}.{key}"
             require_gates(gates, f"With this {name}, a circuit", f"Lower {name}")
             if batch:
@@ -69,13 +69,17 @@ def check_size(config: Config, batch: int | None = None) -> None:
             else:
                 size = count * (weights + circuits) + activations
             memory[name] = memory.get(name, 0) + size
-    if memory:
-        name = max(memory, key=memory.__getitem__)
-        remedy = f"Lower {name}" + (" or train.batch_size" if batch and batch > 1 else "")
-        if name == "model.context" and config.data.patch:
-            remedy += ", raise data.patch"
-        what = f"With this {name}, {'training' if batch else 'running'} the model"
-        require_memory(sum(memory.values()), what, remedy)
+            _require(memory, config, batch)
+
+
+def _require(memory: Mapping[str, float], config: Config, batch: int | None) -> None:
+    """Refuse the sum of the bytes by key, in the name of the key that adds most."""
+    name = max(memory, key=memory.__getitem__)
+    remedy = f"Lower {name}" + (" or train.batch_size" if batch and batch > 1 else "")
+    if name == "model.context" and config.data.patch:
+        remedy += ", raise data.patch"
+    what = f"With this {name}, {'training' if batch else 'running'} the model"
+    require_memory(sum(memory.values()), what, remedy)
 
 
 def _layers(model: ModelConfig) -> Iterator[tuple[Table, int, dict[str, str]]]:
@@ -99,53 +103,58 @@ def _whole_numbers(table: Mapping[str, Any], prefix: str = "") -> dict[str, int]
     return found
 
 
-@functools.lru_cache(maxsize=64)
-def _needs(text: str) -> list[tuple[str, Needs]]:
-    """Return what a layer needs with small settings, under "layers", and what each large one adds.
+def _needs(layer: Table) -> Iterator[tuple[str, Needs]]:
+    """Yield what a layer needs with small settings, under "layers", and what each large one adds.
 
-    A layer that cannot be built at some size has no estimate there. If the fault is in the config,
-    building the real model reports it.
+    The largest comes first, so that a hopeless model is refused after few measurements. A layer
+    that cannot be built at some size has no estimate there. If the fault is in the config, building
+    the real model reports it.
     """
-    layer = json.loads(text)
-    large = {key: value for key, value in _whole_numbers(layer).items() if value > _SMALL}
-    small, known = dict.fromkeys(large, _SMALL), dict[str, Needs]()
+    sizes = sorted(_whole_numbers(layer).items(), key=lambda item: -item[1])
+    large = {key: value for key, value in sizes if value > _SMALL}
+    options = [key for key in large if "." in key]
+    small = dict.fromkeys(large, _SMALL)
+    if len(options) > 1:  # They may multiply each other's gates, which take time to build.
+        small |= dict.fromkeys(options, _SMALL // 4)
 
     def measure(sizes: Mapping[str, int]) -> Needs:
-        resized = merge(layer, parse_overrides([], small | dict(sizes)))
-        if (name := str(resized)) not in known:
-            known[name] = contextvars.Context().run(_measure, resized)  # Unseen by any open bill.
-        return known[name]
+        resized = json.dumps(merge(layer, parse_overrides([], small | dict(sizes))), default=str)
+        return contextvars.Context().run(_measure, resized)  # Out of sight of any open bill.
 
     try:
         base = measure({})
     except Exception:
-        return []
+        return
+    yield "layers", base
     alone: dict[str, Needs] = {}
     for key, value in large.items():
         with contextlib.suppress(Exception):
-            grown = _extrapolate(lambda size, key=key: measure({key: size}), base, value)  # type: ignore[misc]
-            alone[key] = np.maximum(grown - base, 0)
-    found = {"layers": base, **alone}
-    doubled = sorted((key for key in alone if large[key] >= 2 * _SMALL), key=large.__getitem__)
-    for pair in itertools.combinations(doubled, 2):
-        with contextlib.suppress(Exception):
-            steps = [measure({key: 2 * _SMALL}) - base for key in pair]
-            product = measure(dict.fromkeys(pair, 2 * _SMALL)) - base - sum(steps)
-            for key, step in zip(pair, steps, strict=True):
-                growth = np.divide(alone[key], step, out=np.ones_like(step), where=step > 0)
-                product *= np.minimum(growth, min(large[key], 2**64) / _SMALL - 1)
-            found[pair[1]] = found[pair[1]] + np.maximum(product, 0)
-    return list(found.items())
+            alone[key] = np.maximum(_extrapolate(measure, key, small[key], value) - base, 0)
+        if key in alone:
+            yield key, alone[key]
+    for pair in itertools.combinations([key for key in alone if large[key] >= 2 * small[key]], 2):
+        doubled = {key: 2 * small[key] for key in pair}
+        try:
+            steps = {key: measure({key: size}) - base for key, size in doubled.items()}
+            product = measure(doubled) - base - sum(steps.values())
+        except Exception:
+            continue
+        for key, step in steps.items():
+            growth = np.divide(alone[key], step, out=np.ones_like(step), where=step > 0)
+            product *= np.minimum(growth, min(large[key], 2**64) / small[key] - 1)
+        yield pair[0], np.maximum(product, 0)
 
 
-def _extrapolate(measure: Callable[[int], Needs], base: Needs, target: int) -> Needs:
+def _extrapolate(
+    measure: Callable[[Mapping[str, int]], Needs], key: str, size: int, target: int
+) -> Needs:
     """Double a setting until its growth is clear, and continue that growth as a power law."""
-    size, needs, steps = _SMALL, base, list[Needs]()
+    needs, steps = measure({key: size}), list[Needs]()
     while len(steps) < 2 or not _is_clear(steps):
         if 2 * size >= target:
-            return measure(target)
+            return measure({key: target})
         size *= 2
-        steps.append(measure(size) - needs)
+        steps.append(measure({key: size}) - needs)
         needs = needs + steps[-1]
     before, last = np.maximum(steps[-2:], 0)
     ratio = np.divide(last, before, out=np.full_like(last, 2), where=before > 0)
@@ -162,9 +171,10 @@ def _is_clear(steps: list[Needs]) -> bool:
     return len(steps) >= _MOST_DOUBLINGS or not last.any() or bool((last >= _CLEAR_GROWTH).any())
 
 
-def _measure(layer: Table) -> Needs:
+@functools.lru_cache(maxsize=256)
+def _measure(layer: str) -> Needs:
     """Build one layer, and pass one sequence through it with random results for its circuits."""
-    settings = dict(layer)
+    settings = json.loads(layer)
     heads = settings["heads"]
     width = math.ceil(settings.pop("d_model") / heads) * heads
     kept: dict[int, Tensor] = {}
