@@ -116,6 +116,13 @@ def test_series_that_are_stacked_or_have_a_separate_y_are_named():
         qgt.fit("classical", steps.to_numpy(), settings=QUICK | {"data.label": "level"})
 
 
+def test_one_series_can_be_typed_and_times_of_day_are_in_order():
+    frame = waves(100)[["level"]].assign(time=[f"{hour % 24}:00:00" for hour in range(100)])
+    run = qgt.fit("classical", frame, settings=QUICK)
+    assert "out of order" not in str(run.notes)
+    assert run.predict(",".join(map(str, range(12)))).tolist() == run.predict([*range(12)]).tolist()
+
+
 def test_a_long_period_is_found_in_a_long_series():
     cycle = np.random.default_rng(0).normal(size=(8760, 1))
     assert find_period(np.tile(cycle, (20, 1)), 100_000) == 8760

@@ -94,8 +94,9 @@ class Forecast(Task):
         parts = {**parts, **_in_time_order(parts, config.data)}
         task = cls(config, _fit(parts["train"], config.data) if vocabulary is None else vocabulary)
         windows, examples = task.windows, {}
+        ahead = "the next step" if windows.horizon == 1 else f"{windows.horizon:,} steps"
         notes.append(
-            f"Forecasting {windows.horizon:,} steps of {listing(task.names)} from the last "
+            f"Forecasting {ahead} of {listing(task.names)} from the last "
             f"{windows.window:,}, in patches of {windows.patch:,}. The splits are in time order. "
             f"The seasonal floor repeats the last {task.vocabulary.extra['season']:,} steps."
         )

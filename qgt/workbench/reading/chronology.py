@@ -1,5 +1,6 @@
 """Putting the rows of a series in the order of its dates."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from qgt.workbench.reading.cells import Column, parse_dates
 
 _SAMPLE = 1000
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[:.\d]*\s*([ap]m)?$", re.IGNORECASE)
 
 
 def in_time_order(values: NDArray[Any], dates: Column) -> tuple[NDArray[Any], list[str]]:
@@ -19,6 +21,8 @@ def in_time_order(values: NDArray[Any], dates: Column) -> tuple[NDArray[Any], li
     """
     cells, title = dates.cells[dates.present], dates.title
     sample = cells[:: 1 + len(cells) // _SAMPLE].tolist()
+    if all(map(_TIME_OF_DAY.match, sample)):  # They start again every day.
+        return values, []
     if dates.is_numeric:
         readings = [pd.Index(dates.numbers(strict=False))]
     else:

@@ -121,7 +121,7 @@ def _pair(x: Any, y: Any, request: Request) -> Rows:
                 f"X has {layout.width} columns, and the model takes {len(layout.inputs)}. "
                 "Give the inputs alone, without their targets."
             )
-        x = pd.DataFrame(_split_cells(inputs, layout) if inputs.ndim == 1 else inputs)
+        x = pd.DataFrame(_split_cells(inputs, request) if inputs.ndim == 1 else inputs)
     if answers is None:
         return table_rows(as_table(x), "X", request)
     table = as_table(x)
@@ -147,13 +147,19 @@ def _is_table(inputs: NDArray[Any], given: Any, answered: bool, request: Request
     return (inputs.ndim == 2 or answered) and not ids and request.target != "series"
 
 
-def _split_cells(rows: NDArray[Any], layout: Layout | None) -> Any:
-    """Return rows that were typed as "1, 2, 3" as their cells. Other values make one column."""
+def _split_cells(rows: NDArray[Any], request: Request) -> Any:
+    """Return rows that were typed as "1, 2, 3" as their cells. Other values make one column.
+
+    Of a single series, the cells are steps.
+    """
+    layout = request.layout
     if layout is None or not len(rows) or not isinstance(rows[0], str):
         return rows
     cells = [
         re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", r) else r"\s+", r.strip()) for r in rows
     ]
+    if request.target == "series" and len(layout.inputs) == 1:
+        return [[cell] for row in cells for cell in row]
     if any(len(row) != len(layout.inputs) for row in cells):
         what = "values" if layout.categories else "numbers"
         raise DataError(
