@@ -47,8 +47,9 @@ def test_markov_needs_no_stage():
 
 
 def test_recall_needs_only_the_scorer():
-    settings = {"model.context": 4, "train.steps": 400, "train.batch_size": 32, "train.lr": 0.01}
-    assert needs("recall", settings | {"train.bayes_gap": 0.02}) == {SCORER: True, FFN: False}
+    settings = {"model.context": 4, "train.steps": 200, "train.batch_size": 32, "train.lr": 0.02}
+    found = needs("recall", settings | {"train.bayes_gap": 0.01})
+    assert [stage for stage, needed in found.items() if needed] == [SCORER]
 
 
 def test_each_dead_circuit_costs_15_points_on_bands():

@@ -73,7 +73,8 @@ def _bond(finding: Entry, qubits: int) -> str:
         return f"No bond dimension up to {finding['points'][-1]['value']} keeps the score."
     if bond == 1:
         return _confirmed("Product states, of bond dimension 1, keep the score", finding)
-    most = f"{qubits} qubits allow {2 ** (qubits // 2):,}"
+    half = qubits // 2
+    most = f"{qubits} qubits allow {2**half:,}" if half <= 20 else f"{qubits} qubits allow 2^{half}"
     return _confirmed(f"It takes a bond dimension of {bond} to keep the score ({most})", finding)
 
 
