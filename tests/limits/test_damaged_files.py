@@ -127,10 +127,15 @@ def test_a_damaged_vocabulary_of_each_task(inputs, data):
 
 
 @pytest.mark.parametrize(
-    "name", ["studies/study-format-1-tuned/study.json", "studies/comparison-format-1/runs/*.json"]
+    "name",
+    [
+        "studies/study-format-1-tuned/study.json",
+        "studies/comparison-format-1/runs/*.json",
+        "audit/audit-format-1/audit.json",
+    ],
 )
 @pytest.mark.usefixtures("no_pictures")
-def test_a_damaged_study(tmp_path, name):
+def test_a_damaged_study_or_audit(tmp_path, name):
     area, sample, file = name.split("/", 2)
     folder = shutil.copytree(TESTS / area / sample, tmp_path / sample)
     damage_each(min(folder.glob(file)), lambda: report(folder), 10)
