@@ -2,7 +2,7 @@
 
 A `toml` block whose first line is `# NAME.toml` is saved under that name. A shell block runs if it
 calls `qgt` and installs nothing. A page's `python` blocks and plain `qgt` commands share one
-process, so that torch loads once.
+process.
 """
 
 import os
@@ -23,6 +23,25 @@ from qgt.config import Config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Loading torch takes longer than most pages, so one process loads it and forks for each page.
+FORKING = """
+import os, sys
+import matplotlib.figure, numba, pandas, scipy.stats, torch._dynamo
+
+for folder in map(str.strip, sys.stdin):
+    if child := os.fork():
+        print(os.waitpid(child, 0)[1], flush=True)
+        continue
+    os.chdir(f"{folder}/work")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open("../output", os.O_WRONLY | os.O_CREAT), 1)
+    os.dup2(1, 2)
+    with open("../page.py", encoding="utf-8") as page:
+        script = page.read()
+    del folder, child, page, matplotlib, numba, pandas, scipy, torch, os, sys
+    exec(script)
+    break
+"""
 RUN_COMMAND = """
 try:
     __import__("qgt.workbench.cli").workbench.cli.main({arguments!r})
@@ -48,13 +67,27 @@ def statements(page):
                     yield f"__import__('subprocess').run({line!r}, shell=True, check=True)"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
-    shutil.copy(ROOT / "README.md", tmp_path)
-    command = [sys.executable, "-c", "\n".join(statements(page))]
+@pytest.fixture(scope="module")
+def run_script():
+    """Give a function that runs Python in a process of its own, and returns its exit status."""
+    command, pipe = [sys.executable, "-c", FORKING], subprocess.PIPE
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as parent:
+
+        def run(script):
+            print(script, file=parent.stdin, flush=True)
+            return int(parent.stdout.readline())
+
+        yield run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, run_script, journals):
+    (folder := tmp_path / "work").mkdir()
+    shutil.copy(ROOT / "README.md", folder)
+    setting = f"__import__('os').environ['QGT_JOURNALS'] = {str(journals)!r}"
+    (tmp_path / "page.py").write_text("\n".join([setting, *statements(page)]), "utf-8")
+    assert run_script(tmp_path) == 0, (tmp_path / "output").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

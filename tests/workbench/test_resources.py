@@ -188,7 +188,7 @@ def test_the_configured_backend_is_never_used(cli):
         (["--prompt", ""], "no tokens"),
         (["--backend", "nope"], "Unknown backend 'nope'"),
         (["--device", "x", "--backend", "native"], "device"),
-        (options("model.context=1000000000"), "can be counted"),
+        (options("model.context=1000000000"), "Lower model.context"),
         (["qla", *options("model.d_model=2048")], "can be counted"),
         (options("model.ffn.qubits=40", "noise.mitigation=zne"), "noise.mitigation=none"),
     ],
