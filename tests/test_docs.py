@@ -90,6 +90,13 @@ def test_examples_run(page, tmp_path, run_script, journals):
     assert run_script(tmp_path) == 0, (tmp_path / "output").read_text("utf-8")
 
 
+def test_a_failing_example_is_noticed(tmp_path, run_script):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "page.py").write_text("print(torch)")
+    assert run_script(tmp_path) != 0
+    assert "NameError" in (tmp_path / "output").read_text()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)

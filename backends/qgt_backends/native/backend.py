@@ -50,10 +50,10 @@ class NativeBackend(Backend):
 
     def execute(self, job: Job) -> Tensor:
         budget = int(self.memory_gib * 2**30)
-        require(8 << job.circuit.qubits, budget, "one row of this circuit")  # Before any planning.
         if job.noise:
             chances = noisy_outcomes(job, job.noise, budget)
             return chances if job.shots is None else sample(chances, job.shots, job.seed)
+        require(8 << job.circuit.qubits, budget, "one row of this circuit")  # Before any planning.
         state, bindings = isinstance(job.measurement, Statevector), job.bindings
         width = job.measurement.size(job.circuit.qubits) * (2 if state else 1)
         work = plan(job.circuit, job.measurement), bindings, width, budget
