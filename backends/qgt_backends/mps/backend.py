@@ -191,5 +191,5 @@ def _parameters(batch: Batch, bindings: Bindings) -> Tensor:
     """Return (operations, rows or 1, the parameters of one)."""
     flat = [parameter for parameters in batch.parameters for parameter in parameters]
     table = bindings.gather(flat)[None] if batch.shared else bindings.table(flat)
-    table = table.unflatten(1, (len(batch.parameters), len(batch.parameters[0])))
-    return table.transpose(0, 1)
+    by_operation: Tensor = table.unflatten(1, (len(batch.parameters), len(batch.parameters[0])))
+    return by_operation.transpose(0, 1)

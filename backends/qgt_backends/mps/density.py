@@ -190,7 +190,7 @@ def _relaxation(damping: float, dephasing: float) -> Reals:
 
 def _halves_of_cx(depolarizing: float) -> tuple[Reals, Reals]:
     """Write a depolarizing CX as a sum of products: its matrices on the control and the target."""
-    words = np.array([np.kron(first, second) for first in _PAULIS for second in _PAULIS])
+    words = np.array([np.kron(a, b) for a in _PAULIS for b in _PAULIS], dtype=np.complex128)
     whole = _transfer(np.eye(4, dtype=complex)[[0, 1, 3, 2]], words)
     whole[1:] *= 1 - depolarizing
     by_qubit = whole.reshape(4, 4, 4, 4).transpose(0, 2, 1, 3).reshape(16, 16)

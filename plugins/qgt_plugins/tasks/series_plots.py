@@ -23,7 +23,7 @@ def backtest_plot(targets: Sequence[Mapping[str, Any]]) -> Figure:
         true, forecasts = np.array(target["true"]), np.array(target["predicted"])
         steps = np.arange(1 - true.size, 1).reshape(true.shape)
         series.plot(steps.ravel(), true.ravel(), color="0.3", linewidth=1, label="true")
-        if steps.shape[-1] == 1:  # Forecasts of one step each are drawn as one line.
+        if len(steps.T) == 1:  # Forecasts of one step each are drawn as one line.
             steps, forecasts = steps.T, forecasts.T
         series.plot(steps.T, forecasts.T, color="C1", linewidth=1.4)[0].set_label("forecast")
         _finish(series, target["name"], "steps before the end")
