@@ -1,97 +1,125 @@
-"""Rewrite the docs' generated tables from the study results that are stored beside this file.
+"""Rewrite the docs' generated tables from the studies that are stored beside this file.
 
-A page asks for a table with a comment, which the table follows:
+    python docs/results/refresh.py [FOLDER ...]
 
-    <!-- results STUDY PART: METRIC [METRIC ...] [across KEY] -->
+Each FOLDER, which `qgt study` wrote, is first stored as STUDY.tar.xz, with a copy of its
+results.csv as STUDY.csv. A page asks for a table with a comment, which the table follows:
 
-`fit` in place of `across` gives each metric's exponent in KEY, and `against` its paired difference
-from the first value of KEY. To store new results, copy a study's results.csv to STUDY.csv.
+    <!-- results STUDY PART: METRIC [METRIC ...] [across KEY | fit | tested] -->
+
+`across` gives a column for each value of KEY, `fit` each metric's exponent in the last key, and
+`tested` the first metric's paired differences.
 """
 
-import collections
 import csv
+import functools
+import json
 import re
+import shutil
+import sys
+import tarfile
+import tempfile
 from pathlib import Path
 
 from qgt.workbench.display.figures import error_bars
+from qgt.workbench.display.headings import heading
 from qgt.workbench.display.tables import Table
-from qgt.workbench.statistics import difference, estimate, exponent
+from qgt.workbench.studies.grid import Grid
+from qgt.workbench.studies.store import PLAN, Row, Stored, open_study
 
 HERE = Path(__file__).parent
-HEADLINE = {"entanglement": "accuracy", "mini-ptb": "perplexity", "cifar10-patches": "accuracy"}
+HEADLINE = {"bands": "test.accuracy", "markov": "test.accuracy", "mini-ptb": "test.perplexity"}
 REQUEST = re.compile(
-    r"(<!-- results (\S+) (.+?): (.+?)(?: (across|fit|against) (\S+))? -->\n)(?:\|.*\n)*"
+    r"(<!-- results (\S+) (.+?): (.+?)(?: (across|fit|tested) ?(\S*))? -->\n)(?:\|.*\n)*"
 )
 
 
-def stored(study, part):
+def store(folder):
+    """Keep a study's plan and runs, which hold their configs."""
+    plan = json.loads((folder / PLAN).read_bytes())
+    shutil.copy(folder / "results.csv", HERE / f"{plan['title']}.csv")
+    with tarfile.open(HERE / f"{plan['title']}.tar.xz", "w:xz") as archive:
+        for name in (PLAN, *(f"runs/{run}.json" for run in plan["runs"])):
+            member = tarfile.TarInfo(f"{plan['title']}/{name}")
+            member.size = (folder / name).stat().st_size
+            with (folder / name).open("rb") as file:
+                archive.addfile(member, file)
+
+
+@functools.cache
+def stored(study):
+    if not (path := HERE / f"{study}.tar.xz").exists():
+        return from_table(study)
+    with tarfile.open(path) as archive, tempfile.TemporaryDirectory() as folder:
+        archive.extractall(folder, filter="data")
+        return open_study(Path(folder, study))
+
+
+def from_table(study):
+    """Read a study of which only results.csv was kept."""
     with (HERE / f"{study}.csv").open(newline="") as file:
-        return [run for run in csv.DictReader(file) if run["part"] == part]
+        header, *lines = csv.reader(file)
+    seed, rows = header.index("seed"), []
+    for line in lines:
+        cells = list(zip(header, line, strict=True))
+        point, results = (
+            {name: float(cell) for name, cell in part if cell}
+            for part in (cells[1:seed], cells[seed + 2 :])
+        )
+        rows.append(Row(part=line[0], point=point, seed=int(line[seed]), results=results))
+    parts = [{"name": row.part, "metrics": [], "fit": [], "limits": {}} for row in rows]
+    return Stored(kind="", title="", description="", notes=[], parts=parts, rows=rows, planned=0)
+
+
+def grid_of(study, name, metrics):
+    part = next(part for part in stored(study).parts if part["name"] == name)
+    return Grid(stored(study), part | {"metrics": metrics, "fit": metrics})
 
 
 def headline():
-    """Return the README's picture: the presets beside their twins."""
+    """Return the README's picture: tiny beside its twin and its dead control."""
     panels = {}
     for part, metric in HEADLINE.items():
-        scores = collections.defaultdict(lambda: collections.defaultdict(list))
-        for run in stored("baselines", part):
-            size, _, twin = run["variant"].partition(" ")
-            scores["classical twin" if twin else "quantum"][size].append(
-                float(run[f"test.{metric}"])
-            )
-        panels[f"{part}: test {metric}"] = {
-            kind: {size: estimate(values) for size, values in sizes.items()}
-            for kind, sizes in scores.items()
-        }
+        grid = grid_of("baselines", part, [metric])
+        shown = (point for point in grid.points if point[0].startswith("tiny"))
+        panels[f"{heading(metric)} on {part}"] = {"": {p[0]: grid.mean(p, metric) for p in shown}}
     return error_bars(panels, "", "").png
 
 
 def table(study, part, metrics, mode, key):
-    runs = stored(study, part)
-    columns = list(runs[0])
-    axes = [c for c in columns[1 : columns.index("seed")] if runs[0][c] and c != key]
-    lines = collections.defaultdict(list)
-    for run in runs:
-        lines[tuple(run[axis] for axis in axes)].append(run)
-    header, metrics = [axis.split(".")[-1] for axis in axes], metrics.split()
-    values = list(dict.fromkeys(run[key] for run in runs)) if key else [None]
-
-    def column(runs, metric, value=None):
-        return [float(run[metric]) for run in runs if value is None or run[key] == value]
-
+    grid = grid_of(study, part, metrics := metrics.split())
+    names = [metric.removeprefix("gradients.layer1.ffn.circuit.") for metric in metrics]
     if mode == "fit":
-        rows = [
-            [*line, metric.split(".")[-1], *exponent(column(runs, key), column(runs, metric))]
-            for line, runs in lines.items()
-            for metric in metrics
+        fitted, short = grid.exponents(), dict(zip(metrics, map(heading, names), strict=True))
+        return Table("", fitted.header, [[*r[:-3], short[r[-3]], *r[-2:]] for r in fitted.rows])
+    if mode == "across":
+        return across(grid, metrics, key)
+    means = {point: [grid.mean(point, metric) for metric in metrics] for point in grid.points}
+    if mode != "tested":
+        return Table("", [*grid.keys, *names], [[*point, *row] for point, row in means.items()])
+    tests, margin, rows = grid.tests(metrics[0]), grid.margin(metrics[0]), []
+    for point, cells in means.items():
+        found = [
+            [str(k[1]), t.mean, t.conclusion(margin)] for k, t in tests.items() if k[0] == point
         ]
-        return Table("", [*header, "of", f"exponent in {key}", "standard error"], rows)
-    if mode == "against":
-        (metric,), count = metrics, len(lines) * (len(values) - 1)
-        pairs = {
-            (*line, value): (column(runs, metric, value), column(runs, metric, values[0]))
-            for line, runs in lines.items()
-            for value in values[1:]
-        }
-        tests = {name: difference(*pair, count) for name, pair in pairs.items()}
-        rows = [[*name, estimate(pairs[name][0]), t.mean, t.p] for name, t in tests.items()]
-        rows[:0] = [
-            [*line, values[0], estimate(column(runs, metric, values[0])), None, None]
-            for line, runs in lines.items()
-        ]
-        named = [key.split(".")[-1], metric, f"minus that of {values[0]}", "p"]
-        return Table("", [*header, *named], rows)
+        rows.append([*point, *cells, *(found[0] if found else [None] * 3)])
+        rows += [[*[None] * (len(point) + len(cells)), *further] for further in found[1:]]
+    return Table("", [*grid.keys, *names, "minus", "difference", "conclusion"], rows)
+
+
+def across(grid, metrics, key):
+    at = grid.keys.index(key)
+    values = list(dict.fromkeys(point[at] for point in grid.points))
+    lines = dict.fromkeys((*point[:at], *point[at + 1 :]) for point in grid.points)
     cells = [(metric, value) for metric in metrics for value in values]
-    names = [
-        f"{metric.split('.')[-1]}, {key.split('.')[-1]} {value}" if key else _short(metric)
-        for metric, value in cells
+    names = [f"{heading(m)}, {heading(key).lower()} {value}" for m, value in cells]
+    if len(metrics) == 1:
+        names = [f"{heading(key)}: {value}" for value in values]
+    rows = [
+        [*line, *(grid.mean((*line[:at], value, *line[at:]), metric) for metric, value in cells)]
+        for line in lines
     ]
-    rows = [[*line, *(estimate(column(runs, *c)) for c in cells)] for line, runs in lines.items()]
-    return Table("", [*header, *names], rows)
-
-
-def _short(metric):
-    return metric.removeprefix("gradients.layer1.ffn.circuit.")
+    return Table("", [*(other for other in grid.keys if other != key), *names], rows)
 
 
 def refreshed(text):
@@ -99,6 +127,8 @@ def refreshed(text):
 
 
 if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        store(Path(folder))
     (HERE / "headline.png").write_bytes(headline())
     for page in HERE.parent.glob("*.md"):
         page.write_text(refreshed(page.read_text("utf-8")), "utf-8")

@@ -56,7 +56,7 @@ def test_no_control_character_reaches_a_csv():
 
 
 def test_latex_has_booktabs_rules_readable_headings_and_rounded_means():
-    table = Table("a\n\\b", ["variant", "test.rmse"], [["x", Estimate(-0.95062, -0.9625, -0.9387)]])
+    table = Table("a\n\\b", ["model", "test.rmse"], [["x", Estimate(-0.95062, -0.9625, -0.9387)]])
     assert table.latex().splitlines()[2:] == [
         r"\begin{tabular}{lr}",
         r"\toprule",
