@@ -71,6 +71,7 @@ def convert(
     Raises:
         ConfigError: If the model would run no circuit or lose its mask, or has no such layer.
 
+    >>> import torch
     >>> import qgt
     >>> layer = nn.TransformerEncoderLayer(8, 2, batch_first=True)
     >>> model = nn.TransformerEncoder(layer, 3)
