@@ -55,7 +55,7 @@ def _promoted(*dtypes: torch.dtype) -> tuple[torch.dtype, torch.dtype]:
 
 def _harmless_where_unused(group: Tensor, where: Tensor) -> Tensor:
     """Replace rows that no circuit reads, if a NaN in them could reach a gradient as 0 x NaN."""
-    if not torch.is_grad_enabled() or math.isfinite(group.detach().sum()):
+    if not torch.is_grad_enabled() or (group.is_cpu and math.isfinite(group.detach().sum())):
         return group
     used = where.sum_to_size(group.shape[:-1]).bool().to(group.device)
     return torch.where(used.unsqueeze(-1), group, 1)

@@ -103,6 +103,9 @@ def break_runs(tmp_path):
         if pid := os.fork():
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         try:
+            torch.set_num_threads(1)  # A child would wait for its parent's OpenMP threads.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(120)
             budget._SENT.clear()
             answer.write_text(command(number))
             os._exit(0)

@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -106,6 +106,10 @@ def test_random_circuits_with_a_mask(device, seed, qubits):
         agree(device, *scrambled(qubits, seed), tensors, where=where)
 
 
+def test_several_rows_span_blocks_at_once(device):
+    agree(device, *layered(14 if device == "cpu" else 16, 5, F32, ops.RY))
+
+
 def test_a_row_that_spans_blocks_is_launched_cooperatively(emulator):
     before = emulator.cooperative_launches.value
     one_row_at_a_time = {**CUDA, "memory_gib": 2**14 * 16 / 2**30}
@@ -175,9 +179,8 @@ def test_layers(device, slots):
 
 def test_a_step_is_four_launches_from_any_thread(emulator):
     before = emulator.launches.value
-    worker = threading.Thread(target=agree, args=("cpu", *layered(6, 2, F32)))
-    worker.start()
-    worker.join()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(agree, "cpu", *layered(6, 2, F32)).result()
     agree("cpu", *layered(6, 2, F32))
     assert emulator.launches.value == before + 8
     assert emulator.library.open_contexts() == 0
