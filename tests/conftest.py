@@ -2,6 +2,7 @@
 
 import collections
 import os
+import signal
 import uuid
 
 import hypothesis
@@ -10,6 +11,9 @@ import pytest
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["QDK_PYTHON_TELEMETRY"] = "none"
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # As the command line does.
+
+# A job in a shell's background starts with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("qgt", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("qgt")
