@@ -33,7 +33,8 @@ def public_modules():
 
 def write_api_pages(app):
     folder, names = Path(app.srcdir, "api"), public_modules()
-    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder)
     folder.mkdir()
     for name in names:
         page = f"{name}\n{'=' * len(name)}\n\n.. automodule:: {name}\n   :members:\n"

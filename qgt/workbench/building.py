@@ -17,7 +17,7 @@ from qgt.workbench.controls import check_controls, config_controls
 from qgt.workbench.data import make_task, settle
 from qgt.workbench.shots import plan_shots, shared_runner
 from qgt.workbench.simulation import exact_on_simulator, on_simulator
-from qgt.workbench.sizing import check_size
+from qgt.workbench.sizing import refuse_oversized
 
 
 def config_from(source: str | Path | Config, overrides: Mapping[str, Any]) -> Config:
@@ -42,7 +42,7 @@ def resolve_components(config: Config) -> Config:
 
     It is the first step of every job, so a model past the limits is refused before data is read.
     """
-    check_size(config)
+    refuse_oversized(config)
     return attrs.evolve(config, model=config.model.with_choices(resolve_choice))
 
 
@@ -104,7 +104,7 @@ def _by_stage(backend: BackendConfig) -> bool:
 
 def _assemble(config: Config, vocabulary: Vocabulary) -> Transformer:
     task = make_task(config, vocabulary)
-    check_size(task.config)
+    refuse_oversized(task.config)
     device, backend = _device(config.train.device), config.backend
     runner = Runner(
         backend={"name": backend.name, **backend.options},

@@ -25,7 +25,7 @@ from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.remote import estimate_remote_cost, training_journal
 from qgt.workbench.runs import Run, open_run, save_run
 from qgt.workbench.shots import shared_runner
-from qgt.workbench.sizing import check_size
+from qgt.workbench.sizing import refuse_oversized
 from qgt.workbench.training import loop
 from qgt.workbench.training.checkpoints import Checkpoint, Checkpointer, read_checkpoint
 from qgt.workbench.training.gradients import pool
@@ -153,13 +153,13 @@ def train_in_folder(
 
 
 def _training_data(config: Config) -> tuple[Config, Splits]:
-    check_size(config, batch=min(config.train.batch_size, _FEWEST_EXAMPLES))
+    refuse_oversized(config, batch=min(config.train.batch_size, _FEWEST_EXAMPLES))
     return load_data(resolve_components(config))
 
 
 def seeded_model(config: Config, splits: Splits) -> Transformer:
     """Seed torch's generator for a run, and return the model that training starts from."""
-    check_size(config, batch=min(config.train.batch_size, len(splits.train)))
+    refuse_oversized(config, batch=min(config.train.batch_size, len(splits.train)))
     torch.manual_seed(config.train.seed)
     return build_model(config, splits.vocabulary)
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -149,6 +149,15 @@ def showing(folder: Path) -> Iterator[None]:
         raise RunError(
             f"A file in {folder} is damaged ({error!r}). Restore it, or make the folder again."
         ) from error
+
+
+def require_format(where: Path, kind: str, found: object, known: Sequence[object]) -> None:
+    """Refuse a stored `kind` of thing whose version is not among the `known`, oldest first."""
+    if found not in known:
+        reads = f"formats up to {known[-1]}" if len(known) > 1 else f"format {known[0]}"
+        raise RunError(
+            f"{where} has {kind} format {found!r}, and this qgt reads {reads}. Upgrade qgt."
+        )
 
 
 def resume_command(folder: Path) -> str:

@@ -18,6 +18,7 @@ from qgt.workbench.folders import (
     MANIFEST,
     reading,
     remove_report,
+    require_format,
     resume_command,
     write,
 )
@@ -74,11 +75,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise RunError(f"{folder} has no {MANIFEST}. Give a folder that `qgt train` wrote.")
     with reading(folder / MANIFEST) as path:
         manifest = dict(read_json(path))
-        if manifest["format"] not in range(1, FORMAT + 1):
-            raise RunError(
-                f"{folder} has run format {manifest['format']!r}, and this qgt reads formats "
-                f"up to {FORMAT}. Upgrade qgt."
-            )
+        require_format(folder, "run", manifest["format"], range(1, FORMAT + 1))
         for key in manifest.keys() & _KINDS:
             convert(manifest[key], _KINDS[key], key)
         if not all(isinstance(package, str) for package in manifest["plugins"].values()):

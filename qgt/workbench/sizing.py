@@ -42,7 +42,7 @@ _TRAINING_COPIES = 5  # The weights, their gradients, Adam's two moments and the
 _SHARED = ("d_model", "heads", "context", "bias", "norm", "feed_forward")
 
 
-def check_size(config: Config, batch: int | None = None) -> None:
+def refuse_oversized(config: Config, batch: int | None = None) -> None:
     """Refuse a model that is past the limits, and name the key that makes it so.
 
     Args:

@@ -17,7 +17,7 @@ from qgt.execution import Expectations
 from qgt.model import FFN
 from qgt.workbench import experiment
 from qgt.workbench.cli import main
-from qgt.workbench.sizing import check_size
+from qgt.workbench.sizing import refuse_oversized
 
 QUICK = {"train.steps": 1, "data.options": {"train": 8, "valid": 2, "test": 2}}
 
@@ -92,8 +92,8 @@ def test_two_large_settings_multiply():
 def test_training_on_another_device_takes_none_of_the_hosts_memory():
     config = read_config("classical", {"model": {"context": 2048}})
     with pytest.raises(LimitError):
-        check_size(config, batch=1024)
-    check_size(config.updated({"train": {"device": "cuda"}}), batch=1024)
+        refuse_oversized(config, batch=1024)
+    refuse_oversized(config.updated({"train": {"device": "cuda"}}), batch=1024)
 
 
 def test_oversized_requests_are_refused():

@@ -13,7 +13,7 @@ import attrs
 from qgt.errors import QgtError, RunError
 from qgt.limits import read_json
 from qgt.workbench.audit.bench import Finding
-from qgt.workbench.folders import claim_for, reading, write
+from qgt.workbench.folders import claim_for, reading, require_format, write
 
 FORMAT = 1
 OUTCOME = "audit.json"
@@ -88,9 +88,5 @@ def _checksum(finding: Finding) -> str:
 def _read(folder: Path) -> dict[str, Any]:
     with reading(folder / OUTCOME, "use another folder") as path:
         outcome: dict[str, Any] = read_json(path)
-        if outcome["format"] != FORMAT:
-            raise RunError(
-                f"{folder} has audit format {outcome['format']!r}, and this qgt reads format "
-                f"{FORMAT}. Upgrade qgt."
-            )
+        require_format(folder, "audit", outcome["format"], [FORMAT])
         return outcome | {"title": outcome["title"]}

@@ -17,7 +17,7 @@ from qgt.workbench.display.page import Footprint, write_report
 from qgt.workbench.folders import showing
 from qgt.workbench.held import overrides_for
 from qgt.workbench.monitor import SILENT, KeptNotes, Monitor
-from qgt.workbench.sizing import check_size
+from qgt.workbench.sizing import refuse_oversized
 from qgt.workbench.studies.definition import Study, check_seeds, dotted
 from qgt.workbench.studies.running import run_study
 
@@ -98,7 +98,7 @@ def plan_comparison(
     else:
         other = None if against is None else opponent(str(against), config, overrides)
     for one in filter(None, (config, other)):
-        check_size(one)
+        refuse_oversized(one)
     splits, first = load_splits(config), config.train.seed
     for note in splits.notes:
         monitor.note(note)

@@ -9,10 +9,9 @@ from typing import Any
 
 import attrs
 
-from qgt.errors import RunError
 from qgt.limits import read_json
 from qgt.options import convert, structure
-from qgt.workbench.folders import claim_for, reading, write
+from qgt.workbench.folders import claim_for, reading, require_format, write
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.row_scores import RowScores
 from qgt.workbench.studies.trials import Label, Trial
@@ -171,11 +170,7 @@ def _path(folder: Path, name: str) -> Path:
 def _plan(folder: Path) -> dict[str, Any]:
     with reading(folder / PLAN, "use another folder") as path:
         plan: dict[str, Any] = read_json(path)
-        if plan["format"] != FORMAT:
-            raise RunError(
-                f"{folder} has study format {plan['format']!r}, and this qgt reads format "
-                f"{FORMAT}. Upgrade qgt."
-            )
+        require_format(folder, "study", plan["format"], [FORMAT])
         convert(plan["runs"], list[str], "runs")
         return plan | {"title": convert(plan["title"], str, "title")}
 

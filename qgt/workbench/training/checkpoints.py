@@ -14,9 +14,9 @@ import attrs
 import safetensors.torch
 from torch import Tensor
 
-from qgt.errors import DeviceError, LimitError, RunError
+from qgt.errors import DeviceError, LimitError
 from qgt.execution.journal import current_journal
-from qgt.workbench.folders import CHECKPOINT, reading, resume_command, write
+from qgt.workbench.folders import CHECKPOINT, reading, require_format, resume_command, write
 from qgt.workbench.monitor import Monitor
 from qgt.workbench.tensor_files import read_safetensors
 
@@ -76,11 +76,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         return None
     with reading(folder / CHECKPOINT, "start again with --overwrite") as path:
         header, tensors = read_safetensors(path)
-        if header["format"] != str(_FORMAT):
-            raise RunError(
-                f"{path} has checkpoint format {header['format']!r}, and this qgt reads format "
-                f"{_FORMAT}. Upgrade qgt."
-            )
+        require_format(path, "checkpoint", header["format"], [str(_FORMAT)])
         checkpoint = Checkpoint(header["state"], safetensors.torch.save(tensors))
         if checkpoint.digest != header["sha256"]:
             raise ValueError("its checksum does not match")
