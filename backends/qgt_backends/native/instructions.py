@@ -30,20 +30,24 @@ def gate(psi: Any, m: Any, here: int, mask: int, twist: Any, count: int, walk: A
 def ungate(
     psi: Any, lam: Any, m: Any, pull: Any, here: int, mask: int, twist: Any, count: int, walk: Any
 ) -> None:
-    """Sum lam psi^H, but for its real diagonal, which no change of a unitary gate can feel."""
-    d0, d1, d2, d3 = pull[0], pull[1], pull[2], pull[3]
+    """Sum lam psi^H, up to a Hermitian matrix, which no change of a unitary gate can feel.
+
+    That leaves four real sums, so few that they stay in registers.
+    """
+    d0, d1, d3 = pull[0], pull[1], pull[3]
     for i in range(1, count + 1):
         there = here ^ mask
         x, y = psi[here], across.twist(psi[there], twist)
         u, v = lam[here], across.twist(lam[there], twist)
         d0 = p.number(x, 0.0, p.imag(p.madd(u, p.conj(x), d0)))
         d3 = p.number(x, 0.0, p.imag(p.madd(v, p.conj(y), d3)))
-        d1, d2 = p.madd(v, p.conj(x), d1), p.madd(u, p.conj(y), d2)
-        psi[here], lam[here] = p.mix(m[0], x, m[2], y), p.mix(m[0], u, m[2], v)
+        d1 = p.madd(v, p.conj(x), p.madd(p.conj(u) * -1.0, y, d1))
+        psi[here] = p.mix(m[0], x, m[2], y)
         psi[there] = across.twist(p.mix(m[1], x, m[3], y), twist)
+        lam[here] = p.mix(m[0], u, m[2], v)
         lam[there] = across.twist(p.mix(m[1], u, m[3], v), twist)
         here ^= walk[trailing_zeros(i)]
-    pull[0], pull[1], pull[2], pull[3] = d0, d1, d2, d3
+    pull[0], pull[1], pull[3] = d0, d1, d3
 
 
 @helper

@@ -258,6 +258,16 @@ def prototype(dtype: np.dtype, planes: int, lanes: int) -> np.ndarray:
     return np.empty(0, [("pack", dtype, (planes, lanes))])
 
 
+def _align_stack(builder: Any) -> None:
+    """Keep packs that spill to the stack from straddling cache lines.
+
+    LLVM aligns a frame only for a local that asks for it, and drops one that nothing uses.
+    """
+    local = cgutils.alloca_once(builder, ir.IntType(8))
+    local.align = 64
+    builder.asm(ir.FunctionType(ir.VoidType(), [local.type]), "", "r", [local], side_effect=True)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def as_packs(_: Any, memory: Any, like: Any) -> Any:
     """Point at the first 64-byte boundary in `memory`, as packs like a `prototype`."""
@@ -265,6 +275,7 @@ def as_packs(_: Any, memory: Any, like: Any) -> Any:
     result = types.CPointer(Pack(field.dtype, field.shape[1], field.shape[0]))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _align_stack(builder)
         word = ir.IntType(64)
         start = builder.ptrtoint(context.make_array(memory)(context, builder, values[0]).data, word)
         aligned = builder.and_(builder.add(start, word(63)), word(-64))
