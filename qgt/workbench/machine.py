@@ -6,6 +6,8 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
+import torch
+
 from qgt.registry import installed
 
 _PACKAGES = {"qgt", "numba", "numpy", "safetensors", "torch"}
@@ -21,8 +23,12 @@ def versions() -> dict[str, str]:
 
 
 def hardware() -> str:
-    """Return the processor, its number of cores and the operating system. No host name."""
+    """Return the processor, its number of cores and the operating system. No host name.
+
+    The processor comes with its vector instructions, whose width decides how sums are rounded.
+    """
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(models, platform.machine())}, {os.cpu_count()} cores, {platform.system()}"
+    processor = f"{next(models, platform.machine())} ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{processor}, {os.cpu_count()} cores, {platform.system()}"
