@@ -60,27 +60,6 @@ class ModelConfig:
                     f"{choices!r}. Write it like model.placement.layer1.ffn=ansatz."
                 )
 
-    def choices(self) -> list[tuple[str, Table]]:
-        """Return the slot and the choice of every component that the model names."""
-        tables = [self._own_choices(), *(self.placement or {}).values()]
-        return [(PLACES[place], c) for table in tables for place, c in table.items() if c]
-
-    def with_choices(self, replace: Callable[[str, Table], Table]) -> "ModelConfig":
-        """Return this model with the choice of every component replaced.
-
-        Args:
-            replace: Takes a slot and its table of `name` and options, and returns the new table.
-        """
-
-        def replaced(table: Table) -> dict[str, Any]:
-            return {place: replace(PLACES[place], c) for place, c in table.items() if c}
-
-        layers = {layer: replaced(table) for layer, table in (self.placement or {}).items()}
-        return attrs.evolve(self, **replaced(self._own_choices()), placement=layers or None)
-
-    def _own_choices(self) -> Table:
-        return {place: getattr(self, place) for place in PLACES}
-
 
 @attrs.frozen(kw_only=True)
 class BackendConfig:

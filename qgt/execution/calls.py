@@ -39,7 +39,7 @@ class Postprocessing:
     per_success: bool = False
     single_shot: bool = False
 
-    def numbers(self, results: Tensor) -> Tensor:
+    def _numbers(self, results: Tensor) -> Tensor:
         """Return the numbers that a stage takes from rows of `results`, before it scales them."""
         if self.signed:
             return torch.sub(*results.chunk(2, -1))[..., : self.signed]

@@ -86,9 +86,9 @@ class Controls:
         blocks = _OPEN.get()
         _OPEN.set(blocks[:-1])
         if error is None:
-            self.check(blocks[-1][1])
+            self._check(blocks[-1][1])
 
-    def check(self, stages: Collection[str]) -> None:
+    def _check(self, stages: Collection[str]) -> None:
         """Refuse a name that matches none of `stages`, since its control would do nothing."""
         for kind, keys in attrs.asdict(self, recurse=False).items():
             check_keys(keys, stages, f"controls.{kind}: ")
@@ -207,6 +207,6 @@ def _passes_scales(call: Call) -> bool:
     """Tell whether a dead stage's numbers still differ between rows, through their scales."""
     if call.postprocessing.scale is None or not call.bindings.rows:
         return False
-    numbers, scales = call.postprocessing.numbers(_uniform(call)), call.scales
+    numbers, scales = call.postprocessing._numbers(_uniform(call)), call.scales
     largest = float(_uniform(call).abs().max())
     return bool(numbers.abs().max() > 1e-4 * largest) and not torch.allclose(scales, scales[0])

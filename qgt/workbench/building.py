@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qgt.config import BackendConfig, Config, read_config
+from qgt.config.choices import with_choices
 from qgt.dataset import Vocabulary
 from qgt.errors import ConfigError, RunError
 from qgt.execution import Runner
@@ -43,7 +44,7 @@ def resolve_components(config: Config) -> Config:
     It is the first step of every job, so a model past the limits is refused before data is read.
     """
     refuse_oversized(config)
-    return attrs.evolve(config, model=config.model.with_choices(resolve_choice))
+    return attrs.evolve(config, model=with_choices(config.model, resolve_choice))
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Transformer:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qgt.config import Config
+from qgt.config.choices import choices
 from qgt.config.files import read_toml
 from qgt.config.tables import without_budget
 from qgt.errors import RunError
@@ -116,6 +117,6 @@ def require_plugins(config: Config, recorded: Mapping[str, str], *, data: bool =
 
 
 def _used(config: Config) -> list[tuple[str, Any]]:
-    components = [(slot, choice.get("name")) for slot, choice in config.model.choices()]
+    components = [(slot, choice.get("name")) for slot, choice in choices(config.model)]
     data = [("task", config.data.task), ("dataset", config.data.source)]
     return [*components, ("backend", config.backend.name), *data]

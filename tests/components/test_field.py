@@ -13,6 +13,7 @@ import qgt
 from qgt import Circuit, Expectations, Input, Statevector, Weight, ops
 from qgt.circuit import count, to_json
 from qgt.config import Config
+from qgt.config.choices import with_choices
 from qgt.errors import ConfigError
 from qgt.model import Site
 from qgt_conformance import oracle
@@ -152,7 +153,7 @@ def test_an_own_circuit_is_stored_in_the_config_itself(tmp_path):
     (tmp_path / "own.json").write_text(to_json(OWN))
     for given_as in (OWN, str(tmp_path / "own.json")):
         config = Config().updated({"model": {"value": {"name": "circuit", "circuit": given_as}}})
-        resolved = config.model.with_choices(qgt.model.resolve_choice)
+        resolved = with_choices(config.model, qgt.model.resolve_choice)
         assert resolved.value["circuit"] == to_json(OWN)
         assert "circuit" in config.to_toml()
 

@@ -5,6 +5,7 @@ import torch
 
 import qgt
 from qgt.config import read_config
+from qgt.config.choices import choices
 from qgt.config.overrides import parse_overrides
 from qgt.errors import ConfigError
 
@@ -31,8 +32,8 @@ def test_a_layer_overrides_the_model():
 def test_a_config_places_components_and_lists_them(tmp_path):
     settings = ["model.placement.layer1.ffn.qubits=2", "model.placement.layer1.ffn=ansatz"]
     config = read_config("classical", parse_overrides([*settings, "model.key=block"]))
-    assert ("ffn", {"name": "ansatz", "qubits": 2}) in config.model.choices()
-    assert ("projection", {"name": "block"}) in config.model.choices()
+    assert ("ffn", {"name": "ansatz", "qubits": 2}) in choices(config.model)
+    assert ("projection", {"name": "block"}) in choices(config.model)
     (tmp_path / "c.toml").write_text(config.to_toml())
     assert read_config(tmp_path / "c.toml") == config
     other = config.updated(parse_overrides(["model.placement.layer1.ffn=mlp", "model.key=none"]))

@@ -13,6 +13,7 @@ import pytest
 
 from qgt import Bill
 from qgt.config import read_config
+from qgt.config.choices import with_choices
 from qgt.errors import QgtError
 from qgt.model import resolve_choice
 from qgt.workbench.evaluation.attention import model_maps
@@ -245,7 +246,7 @@ def test_repeating_a_study_of_format_1_runs_nothing_that_worked(tmp_path):
         base.model.ffn.entanglement = "%s"
         grid.model.heads = [2]
     """
-    default = read_config().model.with_choices(resolve_choice).ffn["entanglement"]
+    default = with_choices(read_config().model, resolve_choice).ffn["entanglement"]
     study = read_study(write(tmp_path, text % default))
     planned = plan_trials(study, {})[0]
     assert not {trial.id for trial in planned} & {path.stem for path in before}

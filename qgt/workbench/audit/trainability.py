@@ -14,6 +14,7 @@ from torch import Tensor
 
 from qgt.circuit import Circuit, Input, Symbol
 from qgt.config import Config
+from qgt.config.choices import with_choices
 from qgt.config.tables import Table
 from qgt.dataset import Vocabulary
 from qgt.errors import QgtError
@@ -55,7 +56,7 @@ class _Knob:
 
         if not self.component:
             return attrs.evolve(config, model=attrs.evolve(config.model, d_model=value))
-        return attrs.evolve(config, model=config.model.with_choices(turned))
+        return attrs.evolve(config, model=with_choices(config.model, turned))
 
 
 @attrs.frozen(eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from qgt.config import Config, read_config
+from qgt.config.choices import with_choices
 from qgt.config.files import read_toml
 from qgt.config.sections import ControlsConfig
 from qgt.config.tables import Table, without_none
@@ -135,7 +136,7 @@ def _matched(twin: Config, vocabulary: Vocabulary, target: int) -> tuple[str, Co
             option = installed().get(slot, choice["name"]).width_option
             return choice | {option: width} if option and slot == "ffn" else choice
 
-        return attrs.evolve(twin, model=twin.model.with_choices(widen))
+        return attrs.evolve(twin, model=with_choices(twin.model, widen))
 
     def size(config: Config) -> int:
         return count_parameters(sized_model(config, vocabulary))

@@ -140,7 +140,7 @@ def _settings(
             readout = {"kind": "difference", "width": how.signed}
         elif how.values is not None:
             readout = {"kind": "mean", "values": how.values.tolist()}
-        yield circuit, measurement, readout, how.numbers(values)
+        yield circuit, measurement, readout, how._numbers(values)
     else:
         raise ConfigError(
             f"Stage {charge.stage} reads a state vector, which no counts give. "

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from qgt.config import Config, ModelConfig
+from qgt.config.choices import choices
 from qgt.dataset import Vocabulary
 from qgt.errors import LimitError
 from qgt.execution.dry_run import DryRun
@@ -78,7 +79,7 @@ def _check_size(model: ModelConfig) -> None:
         "heads x context^2": (pairs, 2**25),
         "layers x heads x context^2": (model.layers * pairs, 2**28),
     }
-    quantum = {slot for slot, choice in model.choices() if _is_qla(slot, choice)}
+    quantum = {slot for slot, choice in choices(model) if _is_qla(slot, choice)}
     if quantum & _HOLDING:  # Their circuits hold every weight, or every token.
         limits["d_model with a qla projection, combiner, ffn or mixer"] = model.d_model, 2**10
         limits["context x d_model with such a component"] = context * model.d_model, 2**20

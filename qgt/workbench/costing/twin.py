@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from qgt.config import Config
+from qgt.config.choices import with_choices
 from qgt.config.sections import ControlsConfig
 from qgt.config.tables import Table, without_none
 from qgt.dataset import Vocabulary
@@ -31,7 +32,7 @@ def classical_twin(config: Config, vocabulary: Vocabulary, model: nn.Module) -> 
     """
     config = attrs.evolve(config, controls=ControlsConfig())
     for _ in range(_MOST_ROUNDS):
-        twin = config.model.with_choices(functools.partial(_twin, components(model)))
+        twin = with_choices(config.model, functools.partial(_twin, components(model)))
         config = attrs.evolve(config, model=twin)
         model = sized_model(config, vocabulary)
         if not (quantum := [part for part in components(model) if part.family != "classical"]):

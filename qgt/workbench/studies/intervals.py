@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qgt.workbench.statistics import Difference, Estimate, Scatter, difference, estimate
+from qgt.workbench.studies.row_scores import influence
 from qgt.workbench.studies.store import Row
 
 _ACCURACY = "test.accuracy"
@@ -55,7 +56,7 @@ def default_margin(runs: Iterable[Row], result: str) -> float:
 def coverage(runs: Sequence[Row], result: str) -> str:
     """Return in words what the intervals of a result count."""
     kept = [run.row_scores for run in runs]
-    if not all(scores and scores.influence(result) is not None for scores in kept):
+    if not all(scores and influence(scores, result) is not None for scores in kept):
         return "seeds alone"
     in_blocks = any(scores and scores.in_blocks for scores in kept)
     return "seeds and blocks of the test series" if in_blocks else "seeds and test rows"
@@ -76,10 +77,10 @@ def _row_scatter(terms: Sequence[tuple[int, Row]], result: str) -> Scatter | Non
     sizes: dict[Any, float] = {}
     for sign, run in terms:
         scores = run.row_scores
-        if scores is None or (influence := scores.influence(result)) is None:
+        if scores is None or (shift := influence(scores, result)) is None:
             return None
-        key = scores.test_set, len(influence)
-        shifts[key].append(sign * influence / seeds)
+        key = scores.test_set, len(shift)
+        shifts[key].append(sign * shift / seeds)
         sizes[key] = sum(scores.weights)
     groups = [np.sum(parts, 0) for parts in shifts.values()]
     if min(map(len, groups)) < 2:

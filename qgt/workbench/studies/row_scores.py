@@ -56,21 +56,22 @@ class RowScores:
             in_blocks=task.block_length > 1,
         )
 
-    def influence(self, result: str) -> NDArray[np.float64] | None:
-        """Return how far each group moves a `result` such as "test.loss", to first order.
 
-        It is None for a result that has no totals here.
-        """
-        name = "test.loss" if result == "test.perplexity" else result
-        if name not in self.totals:
-            return None
-        totals, weights = np.array(self.totals[name]), np.array(self.weights)
-        mean = totals.sum() / weights.sum()
-        slope = np.exp(mean) if name != result else 1.0
-        if name in self.roots and mean > 0:
-            slope = 0.5 / np.sqrt(mean)
-        shares: NDArray[np.float64] = slope * (totals - mean * weights) / weights.sum()
-        return shares
+def influence(scores: RowScores, result: str) -> NDArray[np.float64] | None:
+    """Return how far each group moves a `result` such as "test.loss", to first order.
+
+    It is None for a result that has no totals.
+    """
+    name = "test.loss" if result == "test.perplexity" else result
+    if name not in scores.totals:
+        return None
+    totals, weights = np.array(scores.totals[name]), np.array(scores.weights)
+    mean = totals.sum() / weights.sum()
+    slope = np.exp(mean) if name != result else 1.0
+    if name in scores.roots and mean > 0:
+        slope = 0.5 / np.sqrt(mean)
+    shares: NDArray[np.float64] = slope * (totals - mean * weights) / weights.sum()
+    return shares
 
 
 def group_rows(rows: int, reach: int) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from qgt.config import Config, read_config
+from qgt.config.choices import with_choices
 from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
 from qgt.errors import ConfigError, DataError, LimitError, QgtError, suggest
@@ -62,7 +63,7 @@ class Trial:
         """
         try:
             config = Config().updated(self.config)
-            model = config.model.with_choices(resolve_choice)
+            model = with_choices(config.model, resolve_choice)
         except QgtError:
             return self.id
         return self._digest(attrs.evolve(config, model=model).as_dict())

@@ -117,7 +117,9 @@ class Checkpointer:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        stopped = kind in (DeviceError, LimitError, KeyboardInterrupt) and current_journal().is_used
+        stopped = (
+            kind in (DeviceError, LimitError, KeyboardInterrupt) and current_journal()._is_used
+        )
         if stopped and (sound := self._before_step or self._standby):
             self._save(sound)  # It was the device that failed, and not these weights.
         if kind is not None:
@@ -162,7 +164,7 @@ class Checkpointer:
             self._signal = number, time.monotonic()
             if self._standby:
                 self._stop(self._standby)
-            elif current_journal().is_used:  # The step may take hours, and the journal keeps it.
+            elif current_journal()._is_used:  # The step may take hours, and the journal keeps it.
                 self._release()
             else:
                 self._monitor.note("Stopping after this step. Ctrl-C again stops at once.")

@@ -11,6 +11,7 @@ import attrs
 import torch
 
 from qgt.config import Config, read_config
+from qgt.config.choices import with_choices
 from qgt.config.files import read_toml
 from qgt.config.tables import without_budget
 from qgt.dataset import Splits
@@ -77,7 +78,7 @@ def has_finished(folder: Path, config: Config, checkpoint: Checkpoint | None) ->
 def stopped_on_a_device(folder: Path, config: Config) -> bool:
     """Tell whether this very config stopped in a folder, with remote jobs in its journal."""
     unfinished = (folder / CHECKPOINT).exists() and not (folder / MANIFEST).exists()
-    if not (unfinished and training_journal(config, folder, SILENT).has_earlier_attempt):
+    if not (unfinished and training_journal(config, folder, SILENT)._has_earlier_attempt):
         return False
     checkpoint = read_checkpoint(folder)
     saved = saved_config(checkpoint.facts["run"]["config"]) if checkpoint else None
@@ -184,7 +185,7 @@ def _may_change(key: str, config: Config) -> bool:
 
 def _differences(old: Config, new: Config) -> Iterator[tuple[str, Any, Any]]:
     # The old config gets any option that a component has gained since.
-    old = attrs.evolve(old, model=old.model.with_choices(resolve_choice))
+    old = attrs.evolve(old, model=with_choices(old.model, resolve_choice))
     tables = json.loads(json.dumps([without_budget(c.as_dict()) for c in (old, new)]))
     before, after = (dict(_flat(table)) for table in tables)
     for key in before | after:
