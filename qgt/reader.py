@@ -54,6 +54,7 @@ class Layout:
         categories: For each input column, its values if it is categorical, or else nothing.
         shape: The shape of one image, (height, width, channels), if it is not 32x32 RGB.
         depth: How many bits of a 16-bit image's pixels are in use.
+        white: The value of white if the images were an array or a table: 1, 255 or 65,535.
     """
 
     kind: Kind = "features"
@@ -64,6 +65,7 @@ class Layout:
     categories: tuple[tuple[str, ...], ...] = ()
     shape: tuple[int, ...] = ()
     depth: int = 16
+    white: int = 1
 
     def __attrs_post_init__(self) -> None:
         if self.shape and (len(self.shape) != 3 or min(self.shape) < 1):

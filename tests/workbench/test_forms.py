@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import qgt
 from qgt.config import DataConfig, read_config
 from qgt.errors import DataError
 from qgt.workbench import load_splits
@@ -215,3 +216,14 @@ def test_a_wide_table_is_typed_by_pandas_and_not_cell_by_cell(monkeypatch):
     frame = pd.DataFrame(RNG.integers(256, size=(N, 784))).add_prefix("p").assign(label=TEXTS.label)
     assert_reads_as(rows_of("a.csv", csv(frame)), frame)
     assert len(spelt) <= 2 * N
+
+
+@pytest.mark.parametrize(("white", "dark"), [(255, 1), (4095, 200), (65535, 255)])
+@pytest.mark.parametrize("shape", [(4, 4), (16,)], ids=["array", "table"])
+def test_a_dark_image_gets_the_same_answer_alone_as_among_others(white, dark, shape):
+    images = np.random.default_rng(0).integers(white + 1, size=(40, *shape)).astype(float)
+    images[0] = np.random.default_rng(1).integers(dark + 1, size=shape)
+    settings = {"data.patch": 2, "data.shape": [4, 4], "train.steps": 1}
+    qgt.fit("classical", (images, np.arange(40) % 2), settings=settings, out="run")
+    run = qgt.open_run("run")
+    assert run.predict_proba(images[:1])[0] == pytest.approx(run.predict_proba(images)[0], abs=1e-6)

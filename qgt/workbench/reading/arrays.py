@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qgt.errors import DataError
 from qgt.reader import Layout, Request, Rows
 from qgt.workbench.reading.cells import Column
-from qgt.workbench.reading.images import as_pixels, image_rows, pixel_rows
+from qgt.workbench.reading.images import array_images, pixel_rows
 from qgt.workbench.reading.rows import text_rows
 from qgt.workbench.reading.targets import read_answers
 
@@ -91,8 +91,8 @@ def _inputs(inputs: NDArray[Any], by_row: bool, request: Request, opening: str) 
     if inputs.size and config.shape and inputs.ndim == 2 and kind in "biuf":
         return pixel_rows(inputs, request)
     pictured = kind != "f" or inputs.ndim == 4 or config.patch or config.shape
-    if inputs.size and pictured and (pixels := as_pixels(inputs)) is not None:
-        return image_rows(pixels, request)
+    if pictured and (images := array_images(inputs, request)) is not None:
+        return images
     numbered = kind in "iu" and not (known and known.kind == "features")
     if numbered and inputs.ndim in (1, 2) and inputs.size and inputs.min() >= 0:
         ids = inputs.astype(np.int64)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
@@ -68,16 +69,16 @@ def pixel_rows(values: NDArray[Any], request: Request) -> Rows:
             f"data.shape = {list(shape)} needs {math.prod(shape):,} pixels in a row, and there are "
             f"{values.shape[1]:,}. Correct the shape, or list the pixels' columns in data.features."
         )
-    if (pixels := as_pixels(values.reshape(-1, *shape))) is None:
+    if (rows := array_images(values.reshape(-1, *shape), request)) is None:
         raise DataError(
             f"Pixels run from 0 to 1, 255 or 65,535, and these run from {values.min():g} to "
             f"{values.max():g}. Rescale them, or leave out data.shape."
         )
-    return image_rows(pixels, request)
+    return rows
 
 
-def as_pixels(images: NDArray[Any]) -> NDArray[Any] | None:
-    """Return images as uint8 or uint16 with any channels last, or None if they are none."""
+def array_images(images: NDArray[Any], request: Request) -> Rows | None:
+    """Return an array of images, with any channels first or last, as rows. None if it is none."""
     if images.ndim == 4:
         images = images if images.shape[3] in (1, 3, 4) else np.moveaxis(images, 1, 3)
         images = images[..., 0] if images.shape[3] == 1 else images
@@ -85,19 +86,14 @@ def as_pixels(images: NDArray[Any]) -> NDArray[Any] | None:
         images.ndim < 3
         or images.shape[3:] not in ((), (3,), (4,))
         or images.dtype.kind not in "biuf"
+        or not images.size
+        or not 0 <= images.min() <= images.max() < 2**16
     ):
         return None
-    if images.dtype == np.uint8:
-        return images
-    if not images.size or not 0 <= images.min() <= (top := images.max()) < 2**16:
-        return None
-    if top <= 1:
-        return np.asarray(
-            (255 * images.astype(np.result_type(images, np.float32))).round(), np.uint8
-        )
-    if top < 256:
-        return images.round().astype(np.uint8)
-    return images.astype(np.uint16) if images.ndim == 3 else (images // 256).astype(np.uint8)
+    white = _white(images, request.layout)
+    rows = image_rows(_as_pixels(images, white), request)
+    assert rows.layout is not None
+    return attrs.evolve(rows, layout=attrs.evolve(rows.layout, white=white))
 
 
 def read_cifar(paths: Sequence[Path]) -> Rows:
@@ -124,6 +120,25 @@ def read_cifar(paths: Sequence[Path]) -> Rows:
     pixels = records[:, 1:].reshape(-1, 3, SIDE, SIDE).transpose(0, 2, 3, 1)
     note = f"Read {len(records):,} CIFAR-10 images from {listing(path.name for path in paths)}."
     return Rows("images", pixels, [classes[label] for label in records[:, 0]], (note,))
+
+
+def _white(images: NDArray[Any], trained: Layout | None) -> int:
+    """Return the value of white. Images that are merely dark keep the training data's."""
+    if images.dtype == np.uint8:
+        return 255
+    white = 1 if (top := images.max()) <= 1 else 255 if top < 256 else 2**16 - 1
+    if trained is None or (white == 1 and (images.dtype == bool or (images % 1).any())):
+        return white
+    return max(white, trained.white)
+
+
+def _as_pixels(images: NDArray[Any], white: int) -> NDArray[Any]:
+    """Return the images as uint8, or as uint16 if they are grey and that deep."""
+    if white == 1:
+        images = 255 * images.astype(np.result_type(images, np.float32))
+    if white <= 255:
+        return images.round().astype(np.uint8, copy=False)
+    return images.astype(np.uint16) if images.ndim == 3 else (images // 256).astype(np.uint8)
 
 
 @contextlib.contextmanager
