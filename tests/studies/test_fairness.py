@@ -1,11 +1,13 @@
 """Equal tuning, the dead control, the paper's files, and results that can be reproduced."""
 
+import html
 import json
 import shutil
 import xml.dom.minidom
 from pathlib import Path
 
 import attrs
+import numpy as np
 import pytest
 
 import qgt
@@ -173,3 +175,15 @@ def test_more_trials_keep_the_earlier_ones():
 def test_the_verdict_tells_equivalent_from_inconclusive_and_heeds_the_control(twin, dead, words):
     conclusions = {TWIN: twin, MATCHED: twin, DEAD: dead}
     assert words in verdict(conclusions, dict.fromkeys(conclusions, 0.3), 0.02, "")
+
+
+@pytest.mark.parametrize("kind", ["study", "compare"])
+def test_what_inflates_a_score_is_in_the_result_and_in_its_report(kind, tmp_path):
+    inputs = np.tile(np.random.default_rng(0).normal(size=(10, 2)), (10, 1))
+    data, options = (inputs, inputs[:, 0] * inputs[:, 1] > 0), {"settings": {"train.steps": 1}}
+    if kind == "study":
+        result = qgt.study({"base": "classical", "seeds": [1]}, data, out=tmp_path, **options)
+    else:
+        result = qgt.compare("classical", data, seeds=2, rates=[0.01], out=tmp_path, **options)
+    (warning,) = [note for note in result.as_dict()["data_notes"] if "Test rows" in note]
+    assert html.escape(warning) in result.report.read_text("utf-8")

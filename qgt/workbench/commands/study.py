@@ -43,5 +43,6 @@ def study(
     for table in result.summaries():
         terminal.show(f"\n{table.title}")
         terminal.show_table(table.header, table.texts(), numbers=True)
-    notes = [*result.methods(), *result.as_dict()["notes"]]
+    found = result.as_dict()
+    notes = [*found["data_notes"], *result.methods(), *found["notes"]]
     terminal.show("\n".join(["", *notes, f"Report: {result.report}"]))

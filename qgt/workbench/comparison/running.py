@@ -16,7 +16,7 @@ from qgt.workbench.data import load_splits
 from qgt.workbench.display.page import Footprint, write_report
 from qgt.workbench.folders import showing
 from qgt.workbench.held import overrides_for
-from qgt.workbench.monitor import SILENT, KeptNotes, Monitor
+from qgt.workbench.monitor import SILENT, Monitor
 from qgt.workbench.sizing import refuse_oversized
 from qgt.workbench.studies.definition import Study, check_seeds, dotted
 from qgt.workbench.studies.running import run_study
@@ -67,12 +67,9 @@ def compare(
         RunError: If no run of the config worked.
     """
     overrides, _holder = overrides_for(settings, data)
-    kept = KeptNotes(monitor)
-    plan = plan_comparison(source, overrides, against, seeds, rates, kept, tune, trials, margin)
+    plan = plan_comparison(source, overrides, against, seeds, rates, monitor, tune, trials, margin)
     folder = None if out is None else Path(out).expanduser()
-    result = run_comparison(plan, folder, workers or 0, scheduler, monitor)
-    result.data_notes = tuple(kept.notes)
-    return result
+    return run_comparison(plan, folder, workers or 0, scheduler, monitor)
 
 
 def plan_comparison(

@@ -27,7 +27,7 @@ from qgt.workbench.statistics import number
 from qgt.workbench.studies.grid import chosen_runs, curve_plot, tally
 from qgt.workbench.studies.intervals import coverage, default_margin, mean_of, paired
 from qgt.workbench.studies.store import Row, Stored
-from qgt.workbench.studies.summary import caveats, closing_blocks
+from qgt.workbench.studies.summary import caveats, closing_blocks, data_notes
 
 _BILL = ("circuits", "shots", "qubits", "two_qubit_gates")
 _GAP = "this config minus it"
@@ -48,11 +48,9 @@ class Comparison(Result):
     Attributes:
         margin: The largest gap that counts as none.
         report: The page that was written, if the comparison has a folder.
-        data_notes: How `qgt.compare` read the data, and what in it may inflate the scores.
     """
 
     report: Path | None = None
-    data_notes: tuple[str, ...] = ()
 
     def __init__(self, stored: Stored) -> None:
         self.stored, self.notes = stored, [*filter(None, [stored.description]), *caveats(stored)]
@@ -164,6 +162,7 @@ class Comparison(Result):
             "intervals_over": self._coverage(*self.runs),
             "models": {label: self._model(label) for label in self.runs},
             "notes": self.notes,
+            "data_notes": data_notes(self.stored),
             "bill": self._mean_bill(),
             "emulated": [name for name in self.sample.get("emulated", "").split(", ") if name],
             "report": self.report and str(self.report),
@@ -185,7 +184,7 @@ class Comparison(Result):
         return self.scores()
 
     def _blocks(self) -> list[Block]:
-        return [*self.data_notes, self.scores(), *self.notes, self.method(), self.verdict()]
+        return [*data_notes(self.stored), self.scores(), *self.notes, self.method(), self.verdict()]
 
     def _pictures(self) -> list[Block]:
         gaps = {self._name(label): test.mean for label, test in self.tests.items()}

@@ -10,7 +10,7 @@ from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Table
 from qgt.workbench.studies.grid import Grid
 from qgt.workbench.studies.store import Stored
-from qgt.workbench.studies.summary import all_runs, caveats
+from qgt.workbench.studies.summary import all_runs, caveats, data_notes
 
 
 @attrs.frozen(repr=False)
@@ -33,6 +33,7 @@ class StudyResult(Result):
             "runs": self.stored.planned,
             "failed": sum(bool(row.error) for row in self.stored.rows),
             "notes": caveats(self.stored),
+            "data_notes": data_notes(self.stored),
             "chosen": [choice for grid in self._grids() for choice in grid.choices()],
         }
 
@@ -49,7 +50,7 @@ class StudyResult(Result):
         return all_runs(self.stored)
 
     def _blocks(self) -> list[Block]:
-        return [*self.summaries(), *self.methods(), *caveats(self.stored)]
+        return [*data_notes(self.stored), *self.summaries(), *self.methods(), *caveats(self.stored)]
 
     def _pictures(self) -> list[Block]:
         return [picture for grid in self._grids() if (picture := grid.picture())]

@@ -31,6 +31,7 @@ class Row:
 
     Attributes:
         attention: The attention map of a point's first seed.
+        data_notes: For a point's first seed, how its data was read and what may inflate a score.
         curves: If a model was trained, the (step, loss) pairs of "train" and "valid".
         row_scores: The scores of the test rows, if the measure gave them.
     """
@@ -44,6 +45,7 @@ class Row:
     versions: dict[str, str] = attrs.Factory(dict)
     hardware: str = ""
     attention: dict[str, Any] | None = None
+    data_notes: list[str] = attrs.Factory(list)
     curves: dict[str, list[list[float]]] | None = None
     row_scores: RowScores | None = attrs.field(default=None, converter=_row_scores)
 

@@ -68,9 +68,14 @@ def caveats(stored: Stored) -> list[str]:
     return notes
 
 
+def data_notes(stored: Stored) -> list[str]:
+    """Return how the runs read their data, and what in it may inflate their scores, each once."""
+    return list(dict.fromkeys(note for row in stored.rows for note in row.data_notes))
+
+
 def closing_blocks(stored: Stored, footprint: Footprint) -> list[Block]:
-    """Return the failed runs, the bill of all runs together, and the environment."""
-    blocks: list[Block] = []
+    """Return the notes on the data, the failed runs, the bill of all runs, and the environment."""
+    blocks: list[Block] = [Heading("The data"), *notes] if (notes := data_notes(stored)) else []
     failed: list[list[Cell]] = [
         [describe([row.part, *row.point.values()]), row.seed, row.error]
         for row in stored.rows

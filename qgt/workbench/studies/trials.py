@@ -35,7 +35,7 @@ class Trial:
         point: Its variant and its value for each key of the grid and of the tuning space.
         files: A digest of each data file or folder that it reads, by path.
         error: Why its config is invalid, if it is.
-        pictured: Whether to keep its attention map, as for the first seed of each point.
+        pictured: Whether to keep its attention map and its notes, as for each point's first seed.
         stored_as: The name under which an earlier release stored the same run.
     """
 

@@ -185,6 +185,7 @@ def _outcome(results: Results, pictured: bool) -> Outcome:
         for split in ("train", "valid")
     }
     if pictured:
+        outcome["data_notes"] = run.notes
         outcome["attention"] = first_layer(run.task, run.model, run.test_examples()[0].inputs[0])
     return outcome
 

@@ -117,10 +117,8 @@ class Checkpointer:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        stopped = (
-            kind in (DeviceError, LimitError, KeyboardInterrupt) and current_journal()._is_used
-        )
-        if stopped and (sound := self._before_step or self._standby):
+        stopped = kind in (DeviceError, LimitError, KeyboardInterrupt)
+        if stopped and current_journal()._is_used and (sound := self._before_step or self._standby):
             self._save(sound)  # It was the device that failed, and not these weights.
         if kind is not None:
             self._advise()
