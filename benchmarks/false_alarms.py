@@ -30,7 +30,8 @@ class Case:
 
     rows: int = 200
     seeds: int = 5
-    fixed: bool = True  # Whether all seeds have one test set.
+    pool: int | None = None  # If set, each seed draws its test rows from a file of this many.
+    fixed: bool = True  # Whether all seeds have one test set, or one such file.
     taste: float = 1.0  # Of a model's liking for a row, whatever the seed.
     luck: float = 0.05  # Of a run's skill.
     noise: float = 0.3  # Of one run on one row.
@@ -45,7 +46,9 @@ CASES = {
     "200 fixed rows, scattered seeds": Case(taste=0.2, luck=0.5),
     "30 fixed rows": Case(rows=30),
     "200 new rows for each seed": Case(fixed=False),
+    "200 of 700 rows for each of 20 seeds": Case(pool=700, seeds=20),
     "a series of 1,000 windows of 24": Case(rows=1000, reach=24),
+    "a series of 200 windows of 30": Case(reach=30),
 }
 
 
@@ -53,22 +56,26 @@ def experiment(case, rng):
     """Return the stored runs of one comparison."""
     metric = Metric("rmse", root=True) if case.reach > 1 else Metric("accuracy", True)
     task, rows = SimpleNamespace(metric=metric, block_length=case.reach), []
+    size = case.pool or case.rows
+    counts = {"examples.test": case.rows, "examples.train": size - case.rows} if case.pool else {}
 
     def draw(*shape):
-        steps = rng.normal(size=(*shape, case.rows + case.reach))
+        steps = rng.normal(size=(*shape, size + case.reach))
         return lfilter(np.ones(case.reach), 1, steps)[..., case.reach :] / case.reach**0.5
 
     for seed in range(case.seeds):
         if seed == 0 or not case.fixed:
             hardness, tastes = draw(), case.taste * draw(len(MODELS))
-            targets = torch.from_numpy(hardness)
+        tested = rng.permutation(size)[: case.rows] if case.pool else slice(None)
+        targets = torch.from_numpy(hardness[tested])
         for label, taste in zip(MODELS, tastes, strict=True):
-            errors = hardness + taste + case.noise * draw()
+            errors = (hardness + taste + case.noise * draw())[tested]
             skill = case.luck * rng.normal() + case.lead * (label == OWN)
             terms = (errors / np.exp(skill)) ** 2 if metric.root else errors < 1 + skill
             scores = torch.from_numpy(terms).double()
             kept = RowScores.of(task, Scored(losses=scores, answers=scores, targets=targets))
             results = BILL | {
+                **counts,
                 f"test.{metric.name}": terms.mean() ** (0.5 if metric.root else 1),
                 "metric.name": metric.name,
                 "metric.higher_is_better": metric.higher_is_better,

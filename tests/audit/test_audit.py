@@ -140,7 +140,7 @@ def test_the_stored_sample_opens(cli):
         ((False, False), True, "no single stage is shown to be needed"),
         ((False, False), None, "cannot decide on all of them"),
         ((None, False), False, f"cannot decide on {SCORER}"),
-        ((True, False), True, f"training needs {SCORER}. It does not need {FFN}."),
+        ((True, False), True, f"training needs {SCORER}. It can do without {FFN}."),
     ],
 )
 def test_the_verdict_claims_no_more_than_was_found(each, together, said):

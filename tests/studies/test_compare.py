@@ -95,7 +95,7 @@ def test_a_twin_that_cannot_shrink_enough_is_not_called_matched():
 
 
 def judged(sizes=None, **accuracies):
-    labels = {"own": OWN, "twin": TWIN, "floor": FLOOR, "nearest": NEAREST}
+    labels = {"own": OWN, "twin": TWIN, "floor": FLOOR, "nearest": NEAREST, "dead": DEAD}
     bill = {f"bill.{key}": 1 for key in ("circuits", "shots", "qubits", "two_qubit_gates")}
     rows = [
         Row(
@@ -121,12 +121,16 @@ LOW, HIGH, MIXED = [0.60, 0.62, 0.61], [0.80, 0.81, 0.82], [0.55, 0.70, 0.60]
     ("scores", "verdict"),
     [
         ({"own": LOW, "twin": HIGH}, "classical won"),
-        ({"own": HIGH, "twin": LOW}, "the quantum model won"),
+        ({"own": HIGH, "twin": LOW, "dead": LOW}, "the quantum model won"),
+        (
+            {"own": HIGH, "twin": LOW},
+            "this config won, but its circuits are not shown to be the cause",
+        ),
         ({"own": LOW, "twin": MIXED}, "no detectable difference"),
         ({"own": LOW, "twin": MIXED, "floor": HIGH}, "classical won"),
         # The same gap in every seed: one example in 100 is within chance, and 50 are not.
         ({"own": HIGH, "twin": [0.79, 0.80, 0.81]}, "no detectable difference"),
-        ({"own": [1.0] * 3, "twin": [0.5] * 3}, "the quantum model won"),
+        ({"own": [1.0] * 3, "twin": [0.5] * 3, "dead": LOW}, "the quantum model won"),
     ],
 )
 def test_verdicts(scores, verdict):

@@ -187,3 +187,18 @@ def test_what_inflates_a_score_is_in_the_result_and_in_its_report(kind, tmp_path
         result = qgt.compare("classical", data, seeds=2, rates=[0.01], out=tmp_path, **options)
     (warning,) = [note for note in result.as_dict()["data_notes"] if "Test rows" in note]
     assert html.escape(warning) in result.report.read_text("utf-8")
+
+
+def test_class_weights_are_not_tuned_by_the_loss_that_they_weight():
+    with pytest.raises(QgtError, match="validation examples or their weights"):
+        qgt.compare("classical", tune={"train.class_weights": ["balanced", {"0": 9}]})
+
+
+@pytest.mark.parametrize(
+    ("variant", "chooses"),
+    [({"train.lr": 0.1}, True), ({"data.source": "bands"}, False), ({"model.context": 4}, False)],
+)
+def test_validation_chooses_only_among_losses_on_the_same_examples(variant, chooses):
+    base = {"preset": "classical", "train.steps": 2, "data.options": {"valid": 9, "test": 9}}
+    found = qgt.study({"seeds": [1], "base": base, "variants": {"a": {}, "b": variant}}).as_dict()
+    assert (found["failed"], bool(found["chosen"])) == (0, chooses)

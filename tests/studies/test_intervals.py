@@ -19,7 +19,10 @@ SIMULATION = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "false_al
 CASES, EXPERIMENTS = SIMULATION["CASES"], 80
 
 
-@pytest.mark.parametrize("name", ["200 fixed rows", "a series of 1,000 windows of 24"])
+@pytest.mark.parametrize(
+    "name",
+    ["200 fixed rows", "200 of 700 rows for each of 20 seeds", "a series of 1,000 windows of 24"],
+)
 def test_false_alarms_keep_their_nominal_rate_and_seeds_alone_do_not(name):
     both, seeds_alone = SIMULATION["alarms"](CASES[name], EXPERIMENTS).any(2).sum(1)
     assert both <= stats.binom.isf(0.01, EXPERIMENTS, 0.05) < seeds_alone
@@ -28,6 +31,13 @@ def test_false_alarms_keep_their_nominal_rate_and_seeds_alone_do_not(name):
 def test_a_real_lead_is_found():
     found, _ = SIMULATION["alarms"](attrs.evolve(CASES["200 fixed rows"], lead=1.5), 10)
     assert found.mean() > 0.8
+
+
+def test_a_real_lead_is_found_on_a_short_series():
+    found, _ = SIMULATION["alarms"](
+        attrs.evolve(CASES["a series of 200 windows of 30"], lead=2), 10
+    )
+    assert found.mean() > 0.5
 
 
 def run(seed, terms, metric, weights=None):
@@ -63,6 +73,13 @@ def test_the_rows_error_is_the_bootstraps(metric, result, finish):
 def test_agreement_on_few_rows_is_not_equivalence(rows, conclusion):
     runs = [run(seed, np.ones(rows), Metric("accuracy")) for seed in range(5)]
     assert paired(runs, runs, "test.accuracy").conclusion(0.02) == conclusion
+
+
+def test_folds_with_equal_labels_are_different_test_sets():
+    runs = [run(seed, np.ones(30), Metric("accuracy")) for seed in range(5)]
+    folds = [attrs.evolve(one, config={"data": {"folds": 5}}) for one in runs]
+    whole, fifth = (paired(side, side, "test.accuracy").mean.high for side in (folds, runs))
+    assert whole == pytest.approx(fifth / 5)
 
 
 def test_the_detectable_gap_is_found_four_times_in_five():

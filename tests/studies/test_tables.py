@@ -72,6 +72,7 @@ def test_latex_has_booktabs_rules_readable_headings_and_rounded_means():
     ("label", "escaped"),
     [
         ("50%_a", r"50\%\_a"),
+        ("θ ≤ π/2", r"$\theta$ $\leq$ $\pi$/2"),
         ("--quick", "-{}-quick"),
         (r"\input{x}", r"\textbackslash{}input\{x\}"),
         ("<script>", r"\textless{}script\textgreater{}"),
@@ -80,6 +81,12 @@ def test_latex_has_booktabs_rules_readable_headings_and_rounded_means():
 )
 def test_latex_escapes_every_active_character(label, escaped):
     assert f"\n{escaped} \\\\\n" in Table("", ["name"], [[label]]).latex()
+
+
+def test_a_wide_latex_table_shrinks_and_long_text_wraps():
+    text = Table("", ["item", "value", "more"], [["a" * 20, "long text " * 9, 1]]).latex()
+    assert r"\resizebox{\linewidth}" in text
+    assert r"\begin{tabular}{lp{22em}r}" in text
 
 
 def test_a_page_runs_nothing_and_fetches_nothing(tmp_path):

@@ -63,7 +63,7 @@ def _curves(outcome: Mapping[str, Any], entries: Mapping[str, Entry]) -> Picture
                 lines[name] = _curve(scores, rises, finding, _colour(name, entries))
             rises.axhline(outcome["margin"], color="black", linestyle="--", linewidth=1)
             values = sorted({p["value"] for finding in found.values() for p in finding["points"]})
-            ticks = values[:: math.ceil(len(values) / 6)]
+            ticks = values[:: math.ceil(len(values) / (4 if question == "shots" else 6))]
             rises.set(xlabel=_AXES[question], xscale="log")
             rises.set_xticks(
                 ticks, [percent(t) if question == "noise" else f"{t:,}" for t in ticks]

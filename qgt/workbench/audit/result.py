@@ -3,7 +3,7 @@
 import copy
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,11 @@ from qgt.workbench.display.page import Block, Footprint, Heading, provenance
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.display.text import metric_title
-from qgt.workbench.statistics import Estimate
+from qgt.workbench.statistics import Estimate, estimate
 
+Mean = Callable[[Sequence[float]], Cell]
+
+_SPREAD = "A retrained model's score is shown with its 95% interval over seeds alone."
 _NEEDED = {True: "yes", False: "no", None: "undecided"}
 _QUESTIONS = {"bond": "Bond", "surrogate": "Surrogate", "shots": "Shots", "noise": "Error rate"}
 
@@ -47,9 +50,9 @@ class Audit(Result):
             "report": self.report and str(self.report),
         }
 
-    def summaries(self) -> list[Table]:
+    def summaries(self, mean: Mean = statistics.fmean) -> list[Table]:
         """Return the table of the retraining and that of the trained model, if there are stages."""
-        table = self._main_table()
+        table = self._main_table(mean)
         parts = {"Is it needed?": slice(1, 5), "What keeps the score?": slice(5, None)}
         return [
             Table(title, ["Stage", *table.header[at]], [[row[0], *row[at]] for row in table.rows])
@@ -79,7 +82,8 @@ class Audit(Result):
         outcome = self.outcome
         blocks: list[Block] = [Heading("Verdict"), *paragraphs(outcome)]
         if outcome["stages"]:
-            blocks += [Heading("Findings"), *self.notes(), *self.summaries(), *self._pictures()]
+            blocks += [Heading("Findings"), *self.notes(), _SPREAD]
+            blocks += [*self.summaries(estimate), *self._pictures()]
             blocks += [Heading("The choices on test data"), self._confirmations()]
         machine = [outcome["versions"]], [outcome["hardware"]], outcome["cpu_seconds"]
         return [*blocks, *provenance(*machine, footprint)]
@@ -88,10 +92,10 @@ class Audit(Result):
         together = self.outcome["together"]
         return {**self.outcome["stages"], **({TOGETHER: together} if together else {})}
 
-    def _main_table(self) -> Table:
+    def _main_table(self, mean: Mean = statistics.fmean) -> Table:
         metric = metric_title(self.outcome["metric"])
         header = ["Stage", "Needed", metric, f"{metric} dead", "Rise of the loss"]
-        rows = [[name, *_row(entry)] for name, entry in self._entries().items()]
+        rows = [[name, *_row(entry, mean)] for name, entry in self._entries().items()]
         return Table(self.outcome["title"], [*header, *_QUESTIONS.values(), "Plateau"], rows)
 
     def _confirmations(self) -> Table:
@@ -112,9 +116,9 @@ class Audit(Result):
         return [*pictures(self.outcome, self._entries())]
 
 
-def _row(entry: Entry) -> list[Cell]:
+def _row(entry: Entry, mean: Mean) -> list[Cell]:
     scores = entry["scores"]
-    means = [statistics.fmean(scores[side]) if scores else None for side in ("live", "dead")]
+    means = [mean(scores[side]) if scores else None for side in ("live", "dead")]
     plateau = None if entry.get("trainable") is None else _NEEDED[not entry["trainable"]]
     answers = [entry.get(question) for question in _QUESTIONS]
     return [_NEEDED[entry["needed"]], *means, _estimate(entry["rise"]), *answers, plateau]

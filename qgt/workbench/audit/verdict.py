@@ -124,9 +124,9 @@ def percent(rate: float) -> str:
     return f"{100 * rate:g}%"
 
 
-def _confirmed(claim: str, finding: Entry) -> str:
+def _confirmed(claim: str, *findings: Entry) -> str:
     doubt = " on validation data, but the test data does not confirm it"
-    return f"{claim}{'' if finding['test']['kept'] else doubt}."
+    return f"{claim}{'' if all(finding['test']['kept'] for finding in findings) else doubt}."
 
 
 def _learnt(outcome: Mapping[str, Any]) -> list[str]:
@@ -134,8 +134,9 @@ def _learnt(outcome: Mapping[str, Any]) -> list[str]:
     if floor is None or floor["valid"]["loss"] - loss > outcome["margin"]:
         return []
     return [
-        f"This model does not beat its floor ({floor['name']}) on validation data, so it has "
-        "little score to keep, and these findings say little. Train it better first."
+        f"This model does not beat its floor ({floor['name']}) by more than the margin on "
+        "validation data, so it has little score to keep, and these findings say little. Train it "
+        "better first."
     ]
 
 
@@ -147,7 +148,8 @@ def _matter(outcome: Mapping[str, Any]) -> list[str]:
     )
     if needed:
         said = [f"The circuits matter: training needs {_listed(needed)}."]
-        said += [f"It does not need {_listed(unneeded, 'or')}."] if unneeded else []
+        each = "any one of " * (len(unneeded) > 1)  # They were never dead together.
+        said += [f"It can do without {each}{_listed(unneeded)}."] if unneeded else []
         return said + ([f"The audit cannot decide on {_listed(open_)}."] if open_ else [])
     jointly = together["needed"] if together else False
     if jointly:
@@ -178,7 +180,8 @@ def _classical(outcome: Mapping[str, Any]) -> list[str]:
             "that there are none."
         )
     if bond := largest_bond(stages):
-        said.append(f"No stage needs a bond dimension above {bond}.")
+        findings = (entry["findings"]["bond"] for entry in stages.values())
+        said.append(_confirmed(f"No stage needs a bond dimension above {bond}", *findings))
     if covered and outcome["together"]:
         shots, noise = (whole["findings"][question] for question in ("shots", "noise"))
         said.append(f"With all stages sampled, {_lowered(_shots(shots))}")
@@ -190,5 +193,5 @@ def _lowered(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
-def _listed(names: Sequence[str], word: str = "and") -> str:
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

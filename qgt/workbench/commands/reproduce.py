@@ -13,7 +13,7 @@ _SHOWN = 6
 
 def reproduce(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder of a study or a comparison.")
+        Path, typer.Argument(metavar="DIR", help="The folder of a study, comparison or audit.")
     ],
     runs: Annotated[
         list[str] | None,
@@ -26,8 +26,10 @@ def reproduce(
 ) -> None:
     """Run stored results again from their stored configs. Exit with 1 if any differs."""
     with terminal.progress_bar() as monitor:
+        from qgt.workbench.audit.store import OUTCOME, RETRAINING
         from qgt.workbench.studies import reproducing
 
+        folder = folder / RETRAINING if (folder / OUTCOME).exists() else folder
         found = reproducing.reproduce(folder, runs or (), count, monitor)
     same = not any(one.differences for one in found)
     if as_json:

@@ -78,7 +78,7 @@ def _headline(conclusions: Mapping[str, str]) -> str:
         return "classical won"
     if classical != {"better"}:
         return UNKNOWN if UNKNOWN in classical else SAME
-    if conclusions.get(DEAD, "better") == "better":
+    if conclusions.get(DEAD) == "better":
         return "the quantum model won"
     return "this config won, but its circuits are not shown to be the cause"
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Cell = str | float | Estimate | None
 
+_GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho
+sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
 _LATEX = {
     **{mark: rf"\{mark}" for mark in "#$%&_{}"},
     **{mark: f"{{{mark}}}" for mark in "[]*"},  # After a line's end, these would be options.
@@ -30,9 +33,15 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "\N{MINUS SIGN}": "$-$",
-    "\N{GREEK SMALL LETTER CHI}": r"$\chi$",
     "²": "$^2$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "√": r"$\surd$",
+    "⟨": r"$\langle$",
+    "⟩": r"$\rangle$",
+    **{letter: rf"$\{name}$" for letter, name in _GREEK.items()},
 }
+_LINE, _LONG_CELL = 66, 48  # The characters that fit a line of a paper, and one cell of it.
 _ROUGH = ("p", "d", "detectable gap", "standard error")
 _WITHOUT_BOOKTABS = "".join(
     rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")
@@ -83,12 +92,23 @@ class Table:
         return "\n".join([header, rule, *rows, ""])
 
     def latex(self) -> str:
-        """Return a booktabs `tabular`, as `markdown` has it. Without that package it has lines."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._paper_lines())
-        columns = "".join("r" if right else "l" for right in self._numeric())
+        """Return a booktabs `tabular`, as `markdown` has it. Without that package it has lines.
+
+        Long texts wrap, and a wide table shrinks to the line if graphicx is loaded.
+        """
+        lines = self._paper_lines()
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in lines)
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        columns = "".join(
+            "r" if right else "l" if width <= _LONG_CELL else "p{22em}"
+            for right, width in zip(self._numeric(), widths, strict=True)
+        )
+        body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+        body += [r"\bottomrule", r"\end{tabular}"]
+        if sum(min(width, _LONG_CELL) + 3 for width in widths) > _LINE:
+            body = [r"\providecommand{\resizebox}[3]{#3}\resizebox{\linewidth}{!}{%", *body, "}"]
         title = f"% {_latex(_one_line(self.title))}"
-        start = [title, _WITHOUT_BOOKTABS + "%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-        return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+        return "\n".join([title, _WITHOUT_BOOKTABS + "%", *body, ""])
 
     def html(self) -> str:
         """Return a `table` element."""

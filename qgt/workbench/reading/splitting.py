@@ -24,8 +24,7 @@ def shares_to_cut(parts: Mapping[str, Rows], config: DataConfig) -> dict[str, fl
 def hold_out_fold(parts: Mapping[str, Rows], config: Config) -> dict[str, Rows]:
     """Return the parts with one of `data.folds` folds of "train" as "test".
 
-    The folds are the same for every seed, and each class is spread evenly over them. Unless
-    `data.fold` chooses one, the seed does, so that consecutive seeds test on every row once.
+    The folds are the same for every seed, and each class is spread evenly over them.
     """
     rows, folds = parts["train"], config.data.folds or 1
     running = rows.kind == "running text" or (rows.kind == "token ids" and rows.inputs.ndim == 1)
@@ -41,11 +40,16 @@ def hold_out_fold(parts: Mapping[str, Rows], config: Config) -> dict[str, Rows]:
         order = order[
             np.argsort([normalize_name(rows.labels[place]) for place in order], kind="stable")
         ]
-    chosen = config.train.seed % folds if config.data.fold is None else config.data.fold
+    chosen = chosen_fold(folds, config.data.fold, config.train.seed)
     test = order[chosen::folds]
     note = f"Testing on fold {chosen} of folds 0 to {folds - 1}."
     held = attrs.evolve(rows.take(np.sort(test)), notes=(note,))
     return {**parts, "train": rows.take(np.setdiff1d(order, test)), "test": held}
+
+
+def chosen_fold(folds: int, fold: int | None, seed: int) -> int:
+    """Return `fold`, or else the seed's, so that consecutive seeds test on every row once."""
+    return seed % folds if fold is None else fold
 
 
 def stratified(

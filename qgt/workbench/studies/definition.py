@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from qgt.config.files import anchor_paths, read_toml
+from qgt.config.overrides import parse_overrides
 from qgt.config.tables import Table
 from qgt.errors import ConfigError, suggest
 from qgt.options import structure
@@ -146,16 +147,21 @@ def _part(tables: list[Table], folder: Path, quick: bool) -> Part:
         elif key != "quick":
             merged[key] = value
     part = structure(Part, merged, "")
-    variants = {label: anchor_paths(table, folder) for label, table in part.variants.items()}
+    variants = {label: _nested(table, folder) for label, table in part.variants.items()}
     return attrs.evolve(part, variants=variants)
 
 
 def _base(base: Any, folder: Path) -> Table:
     if isinstance(base, dict):
-        return anchor_paths(base, folder)
+        return _nested(base, folder)
     if not isinstance(base, str):
         raise ConfigError(f"base must be a table, a preset or a config file, not {base!r}.")
     return read_toml(folder / base) if (folder / base).is_file() else {"preset": base}
+
+
+def _nested(table: Table, folder: Path) -> Table:
+    """Return a config table with its dotted keys nested, and its paths starting from `folder`."""
+    return anchor_paths(parse_overrides([], table), folder)
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> Table:

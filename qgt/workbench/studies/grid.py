@@ -11,9 +11,11 @@ from qgt.workbench.display.headings import heading
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.evaluation.attention import model_maps
 from qgt.workbench.statistics import Difference, Estimate, exponent, number
+from qgt.workbench.studies.definition import dotted
 from qgt.workbench.studies.intervals import coverage, default_margin, mean_of, paired
 from qgt.workbench.studies.store import Row, Stored
 from qgt.workbench.studies.trials import Label
+from qgt.workbench.studies.tuning import changes_validation
 
 Point = tuple[Label, ...]
 
@@ -238,7 +240,10 @@ class Grid:
         return describe(v if k == "variant" else f"{k.split('.')[-1]} = {v}" for k, v in pairs)
 
     def _best(self) -> Point | None:
-        """Return the point of the lowest mean validation loss, if the points differ in it."""
+        """Return the point of the lowest mean validation loss, if those compare and differ."""
+        configs = (dotted(runs[0].config).items() for runs in self.points.values())
+        if len({str([item for item in c if changes_validation(item[0])]) for c in configs}) > 1:
+            return None
         means = {point: self.mean(point, VALIDATION) for point in self.points}
         losses = {point: mean.value for point, mean in means.items() if mean}
         return min(losses, key=losses.__getitem__) if len(set(losses.values())) > 1 else None

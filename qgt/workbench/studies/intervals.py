@@ -58,8 +58,14 @@ def coverage(runs: Sequence[Row], result: str) -> str:
     kept = [run.row_scores for run in runs]
     if not all(scores and influence(scores, result) is not None for scores in kept):
         return "seeds alone"
-    in_blocks = any(scores and scores.in_blocks for scores in kept)
-    return "seeds and blocks of the test series" if in_blocks else "seeds and test rows"
+    count = fewest_blocks(runs)
+    return f"seeds and {count} blocks of the test series" if count else "seeds and test rows"
+
+
+def fewest_blocks(runs: Iterable[Row]) -> int:
+    """Return the fewest blocks that a run's test series gives, or 0 if none is of a series."""
+    kept = (run.row_scores for run in runs)
+    return min((len(scores.weights) for scores in kept if scores and scores.in_blocks), default=0)
 
 
 def _values(runs: Iterable[Row], result: str) -> list[float]:
@@ -70,7 +76,7 @@ def _row_scatter(terms: Sequence[tuple[int, Row]], result: str) -> Scatter | Non
     """Return the test sets' error in the mean over seeds of signed runs, if all kept their rows.
 
     Runs on one test set share its luck, so their rows are averaged before the variance is taken.
-    Different test sets are taken to be independent.
+    Different test sets share the part of it that their common rows bring.
     """
     seeds = len({run.seed for _, run in terms})
     shifts: dict[Any, list[NDArray[np.float64]]] = collections.defaultdict(list)
@@ -79,7 +85,7 @@ def _row_scatter(terms: Sequence[tuple[int, Row]], result: str) -> Scatter | Non
         scores = run.row_scores
         if scores is None or (shift := influence(scores, result)) is None:
             return None
-        key = scores.test_set, len(shift)
+        key = scores.test_set, len(shift), run.fold
         shifts[key].append(sign * shift / seeds)
         sizes[key] = sum(scores.weights)
     groups = [np.sum(parts, 0) for parts in shifts.values()]
@@ -88,4 +94,17 @@ def _row_scatter(terms: Sequence[tuple[int, Row]], result: str) -> Scatter | Non
     variance = sum(float(group @ group) * len(group) / (len(group) - 1) for group in groups)
     if result == _ACCURACY:  # Agreement on a few rows is no proof that two models always agree.
         variance += _UNSEEN / sum(sizes.values()) ** 2
+    others = len({(test_set, fold) for test_set, _, fold in shifts}) - 1
+    variance *= 1 + others * max(_overlap(run) for _, run in terms)
     return Scatter(variance, min(map(len, groups)) - 1)
+
+
+def _overlap(run: Row) -> float:
+    """Return the share of a run's test rows that another seed's test set is expected to hold.
+
+    Folds have no row in common, and nor have generated data, which come with a Bayes loss.
+    """
+    if run.fold is not None or run.number("bayes.loss") is not None:
+        return 0
+    test, *rest = (run.number(f"examples.{split}") or 0 for split in ("test", "valid", "train"))
+    return test and test / (test + sum(rest))

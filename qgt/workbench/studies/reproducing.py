@@ -61,7 +61,10 @@ def reproduce(
 def _again(name: str, trial: Trial, row: store.Row) -> Reproduction:
     refuse_spending(trial.config.get("backend", {}))
     for path in (path for path in trial.files if not Path(path).expanduser().exists()):
-        raise RunError(f"The run {name} read {path}, which is not there. Put the same data there.")
+        raise RunError(
+            f"The run {name} read {path}, which is not there. Put the same data there, or go to "
+            "the folder in which the study was started."
+        )
     ((_, outcome),) = run_here([trial])
     if "error" in outcome:
         raise RunError(f"The run {name} cannot be done again. {outcome['error']}")

@@ -11,6 +11,7 @@ from qgt.task import Scored, Task
 
 _MOST_GROUPS = 250
 _MOST_BLOCKS = 20
+ENOUGH_BLOCKS = 6  # With fewer, a t interval is several times as wide as the error.
 _BLOCK_REACHES = 4  # A block this many times as long as the dependence hides little of it.
 
 
@@ -77,12 +78,14 @@ def influence(scores: RowScores, result: str) -> NDArray[np.float64] | None:
 def group_rows(rows: int, reach: int) -> NDArray[np.int64]:
     """Return each row's group. Rows that are fewer than `reach` apart depend on each other.
 
-    Such rows go into a few long blocks. Independent rows are pooled at random to bound the size.
+    Such rows go into a few long blocks. In a short series those shrink, down to one reach each.
+    Independent rows are pooled at random to bound the size.
 
-    >>> group_rows(16, 2).tolist()
-    [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]
+    >>> group_rows(12, 4).tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2]
     """
     if reach > 1:
-        blocks = min(rows, max(2, min(_MOST_BLOCKS, rows // (_BLOCK_REACHES * reach))))
+        long, short = rows // (_BLOCK_REACHES * reach), rows // reach
+        blocks = min(rows, max(2, min(long, _MOST_BLOCKS), min(short, ENOUGH_BLOCKS)))
         return np.arange(rows) * blocks // rows
     return np.random.default_rng(0).permutation(rows) % _MOST_GROUPS

@@ -12,6 +12,7 @@ import attrs
 from qgt.limits import read_json
 from qgt.options import convert, structure
 from qgt.workbench.folders import claim_for, reading, require_format, write
+from qgt.workbench.reading.splitting import chosen_fold
 from qgt.workbench.studies.definition import Study
 from qgt.workbench.studies.row_scores import RowScores
 from qgt.workbench.studies.trials import Label, Trial
@@ -30,6 +31,7 @@ class Row:
     """One finished run: `results` if it worked, else `error`.
 
     Attributes:
+        config: Its whole config, as a table.
         attention: The attention map of a point's first seed.
         data_notes: For a point's first seed, how its data was read and what may inflate a score.
         curves: If a model was trained, the (step, loss) pairs of "train" and "valid".
@@ -39,6 +41,7 @@ class Row:
     part: str
     point: dict[str, Label]
     seed: int
+    config: dict[str, Any] = attrs.Factory(dict)
     cpu_seconds: float = 0.0
     results: dict[str, Any] = attrs.Factory(dict)
     error: str = ""
@@ -48,6 +51,12 @@ class Row:
     data_notes: list[str] = attrs.Factory(list)
     curves: dict[str, list[list[float]]] | None = None
     row_scores: RowScores | None = attrs.field(default=None, converter=_row_scores)
+
+    @property
+    def fold(self) -> int | None:
+        """The fold that it was tested on, if its data was cut into folds."""
+        data = self.config.get("data", {})
+        return chosen_fold(data["folds"], data.get("fold"), self.seed) if "folds" in data else None
 
     def number(self, result: str) -> float | None:
         """Return a result or "cpu_seconds", if the run has it and it is a finite number."""

@@ -3,6 +3,8 @@
 from qgt.workbench.display.page import Block, Footprint, Heading, provenance
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.studies.grid import VALIDATION, Grid, describe
+from qgt.workbench.studies.intervals import fewest_blocks
+from qgt.workbench.studies.row_scores import ENOUGH_BLOCKS
 from qgt.workbench.studies.store import Stored
 
 _METHOD = (
@@ -57,6 +59,11 @@ def caveats(stored: Stored) -> list[str]:
         if grid.keys and (absent := named - {point[0] for point in grid.points}):
             names = ", ".join(sorted(map(str, absent)))
             notes.append(f"{grid.name}: pairs names {names}, of which there is no run.")
+    if 0 < (count := fewest_blocks(stored.rows)) < ENOUGH_BLOCKS:
+        notes.append(
+            f"The test series gives only {count} blocks, so the intervals are wide, and more seeds "
+            "will not narrow them. Raise data.test, or shorten data.window."
+        )
     if emulated := {row.results.get("emulated", "") for row in stored.rows} - {""}:
         notes.append(f"Emulated in closed form, in some runs: {'; '.join(sorted(emulated))}.")
     lost = [row.results.get("bill.truncation.discarded_weight") for row in stored.rows]

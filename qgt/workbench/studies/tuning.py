@@ -36,10 +36,10 @@ def check_space(space: Mapping[str, Any], trials: int | None) -> None:
     for key, values in space.items():
         if not isinstance(values, list) or not values:
             raise ConfigError(f"tune.{key} must be a list of values, such as [{values!r}].")
-        if key in ("train.seed", "model.context") or key.partition(".")[0] == "data":
+        if key == "train.seed" or changes_validation(key):
             raise ConfigError(
-                f"{key} cannot be tuned, because it changes the validation examples. Vary it in "
-                "a study's grid or seeds."
+                f"{key} cannot be tuned, because it changes the validation examples or their "
+                "weights. Vary it in a study's grid or seeds."
             )
     size = math.prod(map(len, space.values()))
     if size > _LARGEST_SPACE:
@@ -49,6 +49,11 @@ def check_space(space: Mapping[str, Any], trials: int | None) -> None:
             f"trials must be from 1 to {size}, the size of the tuning space, not {trials!r}. "
             "Declare more values to tune for more."
         )
+
+
+def changes_validation(key: str) -> bool:
+    """Tell whether validation losses under two values of a dotted key measure different things."""
+    return f"{key}.".startswith(("data.", "model.context.", "train.class_weights."))
 
 
 def tuning_points(space: Mapping[str, Sequence[Any]], trials: int | None) -> list[Table]:
