@@ -38,6 +38,7 @@ def write_api_pages(app):
     folder.mkdir()
     for name in names:
         page = f"{name}\n{'=' * len(name)}\n\n.. automodule:: {name}\n   :members:\n"
+        page += "   :special-members: __call__\n"
         page += "   :inherited-members:\n" * (name in WITH_INTERNAL_BASES)
         # The names of `qgt` are indexed under the modules that define them.
         (folder / f"{name}.rst").write_text(page + "   :no-index:\n" * (name == "qgt"))
@@ -51,6 +52,11 @@ def keep_bars(app, what, name, value, options, lines):
     lines[:] = [code_or_bar.sub(lambda match: match[1] or r"\|", line) for line in lines]
 
 
+def hide_factories(app, what, name, value, options, signature, returns):
+    """Show a default that attrs makes for each instance as an ellipsis."""
+    return signature and signature.replace("NOTHING", "..."), returns
+
+
 def skip_foreign(app, what, name, value, skip, options):
     """Leave out the methods that scikit-learn adds, whose text refers to its own manual."""
     return True if re.fullmatch(r"set_\w+_request", name) else None
@@ -59,4 +65,5 @@ def skip_foreign(app, what, name, value, skip, options):
 def setup(app):
     app.connect("autodoc-skip-member", skip_foreign)
     app.connect("builder-inited", write_api_pages)
+    app.connect("autodoc-process-signature", hide_factories)
     app.connect("autodoc-process-docstring", keep_bars)

@@ -35,7 +35,8 @@ def register(
 
     Args:
         name: The implementation's name.
-        backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
+        backend: As for `qgt.run`, or a whole `Runner`.
+        shots, seed, noise: As for `qgt.run`.
         **slots: The loader, scorer, selector and combiner, as for `qgt.attention`. A module that
             has weights is copied into each layer.
 

@@ -87,7 +87,9 @@ def test_examples_run(page, tmp_path, run_script, journals):
     shutil.copy(ROOT / "README.md", folder)
     setting = f"__import__('os').environ['QGT_JOURNALS'] = {str(journals)!r}"
     (tmp_path / "page.py").write_text("\n".join([setting, *statements(page)]), "utf-8")
-    assert run_script(tmp_path) == 0, (tmp_path / "output").read_text("utf-8")
+    status, output = run_script(tmp_path), (tmp_path / "output").read_text("utf-8")
+    assert status == 0, output
+    assert "<bound method" not in output
 
 
 def test_a_failing_example_is_noticed(tmp_path, run_script):
@@ -112,6 +114,10 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"), re.M)
     assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
+def test_no_page_has_a_name_that_sphinx_overwrites():
+    assert not {page.stem for page in PAGES} & {"search", "genindex", "py-modindex"}
 
 
 def test_the_gate_reference_is_current():

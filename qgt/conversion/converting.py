@@ -63,7 +63,8 @@ def convert(
         adapter: A component of the slot `ffn` whose result is added to the layer's output. The
             layer's output is unchanged until it is trained.
         classical: Whether to allow components that are all classical, as in a rival.
-        backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
+        backend: As for `qgt.run`, or a whole `Runner`.
+        shots, seed, noise: As for `qgt.run`.
 
     Returns:
         The model. For a bare `nn.MultiheadAttention` it is a new `Attention`.

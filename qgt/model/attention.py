@@ -41,7 +41,8 @@ class Attention(nn.Module):
             whose order it then takes. A call with tokens alone always has the batch first.
         loader, projection, scorer, selector, combiner: A name, or a table of name and options.
         query, key, value, output: Another choice than `projection` for that one projection.
-        backend, shots, seed, noise: As for `qgt.run`. `backend` may also be a whole `Runner`.
+        backend: As for `qgt.run`, or a whole `Runner`.
+        shots, seed, noise: As for `qgt.run`.
 
     >>> layer = Attention(16, heads=2, causal=True, scorer="hadamard")
     >>> layer(torch.randn(3, 8, 16)).shape

@@ -79,7 +79,7 @@ def source_of(source: str) -> Any:
     if (holder := holder_of(source)) is None:
         raise DataError(
             f"The data {source} was given in memory, and this process does not have it. "
-            "Pass it again as data=, or save it to a file and give that with --data."
+            "Pass it again where data= or --data is taken, or else train from a file."
         )
     return holder.data
 

@@ -57,7 +57,8 @@ def resources(
         backend: The backend that knows `device`.
 
     Returns:
-        The figures of a forward pass and of a training step, by stage and in total.
+        The figures of a forward pass and of a training step, by stage and in total. Its `table` is
+        a DataFrame of them, and `as_dict()` gives the JSON data of `qgt resources`.
 
     Raises:
         ConfigError: If a name, a key or a value is wrong.

@@ -91,7 +91,7 @@ def test_a_twin_that_cannot_shrink_enough_is_not_called_matched():
     sizes = {OWN: size(qsann), NEAREST: size(found[NEAREST])}
     judgement = judged(sizes, own=LOW, nearest=HIGH)
     assert f"has {sizes[NEAREST] - sizes[OWN]} parameters more" in judgement.notes[-1]
-    assert judgement.verdict().startswith("Verdict: classical won.")
+    assert judgement.verdict.startswith("Verdict: classical won.")
 
 
 def judged(sizes=None, **accuracies):
@@ -135,7 +135,7 @@ LOW, HIGH, MIXED = [0.60, 0.62, 0.61], [0.80, 0.81, 0.82], [0.55, 0.70, 0.60]
 )
 def test_verdicts(scores, verdict):
     judgement = judged(**scores)
-    assert judgement.verdict().startswith(f"Verdict: {verdict}.")
+    assert judgement.verdict.startswith(f"Verdict: {verdict}.")
     assert judgement.as_dict()["models"][OWN]["scores"] == scores["own"]
 
 
@@ -146,7 +146,7 @@ def test_a_rival_whose_runs_all_failed_is_not_passed_over():
         failed = Row(part="", point={"variant": label}, seed=0, error="It broke.")
         return Comparison(attrs.evolve(stored, rows=[*stored.rows, failed]))
 
-    assert without(TWIN).verdict().startswith("Verdict: too few runs to tell.")
+    assert without(TWIN).verdict.startswith("Verdict: too few runs to tell.")
     assert "It broke." in without(TWIN).notes[-1]
     with pytest.raises(QgtError, match="the other config worked"):
         without(OTHER)

@@ -67,9 +67,10 @@ class Properties:
                 raise ConfigError(f"The property {name} must be a finite number, not {value}.")
             edges, values[name] = self.edges[name], value
             band = int(np.searchsorted(edges[1:-1], value))
+            start = f"above {edges[band]:.4g} and up" if band else f"from {edges[0]:.4g}"
             notes.append(
-                f"{name} = {value:g} asks for sequences like the training rows with {name} from "
-                f"{edges[band]:.4g} to {edges[band + 1]:.4g}."
+                f"{name} = {value:g} asks for sequences like the training rows with {name} "
+                f"{start} to {edges[band + 1]:.4g}."
             )
         return np.array([[*values.values()]]), notes
 

@@ -60,8 +60,9 @@ class Audit(Result):
             if table.rows
         ]
 
+    @property
     def notes(self) -> list[str]:
-        """Return the margin, and what else a reader must know to weigh the findings."""
+        """The margin, and what else a reader must know to weigh the findings."""
         outcome = self.outcome
         if not outcome["stages"]:
             return []
@@ -82,7 +83,7 @@ class Audit(Result):
         outcome = self.outcome
         blocks: list[Block] = [Heading("Verdict"), *paragraphs(outcome)]
         if outcome["stages"]:
-            blocks += [Heading("Findings"), *self.notes(), _SPREAD]
+            blocks += [Heading("Findings"), *self.notes, _SPREAD]
             blocks += [*self.summaries(estimate), *self._pictures()]
             blocks += [Heading("The choices on test data"), self._confirmations()]
         machine = [outcome["versions"]], [outcome["hardware"]], outcome["cpu_seconds"]
@@ -110,7 +111,7 @@ class Audit(Result):
         return Table("Each choice, tried once on test data", header, rows)
 
     def _blocks(self) -> list[Block]:
-        return [*self.summaries(), *self.notes(), *paragraphs(self.outcome)]
+        return [*self.summaries(), *self.notes, *paragraphs(self.outcome)]
 
     def _pictures(self) -> list[Block]:
         return [*pictures(self.outcome, self._entries())]

@@ -65,7 +65,8 @@ def audit(
         monitor: Receives notes and progress.
 
     Returns:
-        The findings for each stage, and the verdict.
+        A result whose `verdict` is the findings in words, and whose `table` is a DataFrame with a
+        row for each stage. `as_dict()` gives the JSON data of `qgt audit`.
 
     Raises:
         ConfigError: If a key or a value is wrong.

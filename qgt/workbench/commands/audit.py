@@ -57,4 +57,4 @@ def audit(
     for table in result.summaries():
         terminal.show(f"\n{table.title}")
         terminal.show_table(table.header, table.texts(), numbers=True)
-    terminal.show("\n".join(["", *result.notes(), f"Report: {result.report}", "", result.verdict]))
+    terminal.show("\n".join(["", *result.notes, f"Report: {result.report}", "", result.verdict]))

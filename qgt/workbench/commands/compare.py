@@ -64,4 +64,4 @@ def compare(
         terminal.show(f"\n{table.title}")
         terminal.show_table(table.header, table.texts(), numbers=True)
     report = f"Report: {result.report}"
-    terminal.show("\n".join(["", *result.notes, result.method(), report, result.verdict()]))
+    terminal.show("\n".join(["", *result.notes, result.method(), report, result.verdict]))

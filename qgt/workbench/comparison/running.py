@@ -60,7 +60,8 @@ def compare(
         monitor: Receives notes and progress.
 
     Returns:
-        Each model's score, and the verdict.
+        A result whose `verdict` is the finding in words, and whose `table` is a DataFrame of each
+        model's score. `as_dict()` gives the JSON data of `qgt compare`.
 
     Raises:
         ConfigError: If a name, a key or a value is wrong.

@@ -91,8 +91,9 @@ class Comparison(Result):
         found = self.conclusion(label)
         return wording.SAME if found in ("equivalent", "inconclusive") else found
 
+    @property
     def verdict(self) -> str:
-        """Return the result in plain words."""
+        """The result in plain words."""
         conclusions = {label: self.conclusion(label) for label in (*self.tests, *self.lost)}
         detectable = {label: test.detectable for label, test in self.tests.items()}
         return wording.verdict(conclusions, detectable, self.margin, self._floor_name())
@@ -155,7 +156,7 @@ class Comparison(Result):
     def as_dict(self) -> dict[str, Any]:
         """Return the verdict, each model's scores and tests, and the bill, as JSON data."""
         return {
-            "verdict": self.verdict(),
+            "verdict": self.verdict,
             "metric": self.metric,
             "margin": self.margin,
             "tuning": {"space": dict(self.space), "trials": self._trials()},
@@ -170,7 +171,7 @@ class Comparison(Result):
 
     def blocks(self, footprint: Footprint) -> list[Block]:
         """Return the report."""
-        head: list[Block] = [Heading("Result"), self.verdict(), *self.notes]
+        head: list[Block] = [Heading("Result"), self.verdict, *self.notes]
         body: list[Block] = [*self._pictures(), self.scores(), self.method(), _METHOD, self.bill()]
         body += [Heading("Training"), self.tuning()]
         named = {self._name(label): runs for label, runs in self.runs.items()}
@@ -184,7 +185,7 @@ class Comparison(Result):
         return self.scores()
 
     def _blocks(self) -> list[Block]:
-        return [*data_notes(self.stored), self.scores(), *self.notes, self.method(), self.verdict()]
+        return [*data_notes(self.stored), self.scores(), *self.notes, self.method(), self.verdict]
 
     def _pictures(self) -> list[Block]:
         gaps = {self._name(label): test.mean for label, test in self.tests.items()}

@@ -114,7 +114,7 @@ class Resources(Result):
                 f"accumulated error at most {encodings['error']:.2g} (appendix B.1)."
             )
         examples = number(figures["sample_bound"])
-        yield f"Corollary A2: {examples} training examples, up to unknown constants."
+        yield f"The paper's Corollary A2 asks for {examples} training examples, up to constants."
         if bound := figures["layer_bound"]:
             yield (
                 f"Theorem 6.1, steps a layer with hidden factors as 1: {bound['stated']:,} as "

@@ -53,7 +53,8 @@ def study(
         monitor: Receives notes and progress.
 
     Returns:
-        The outcome of every run. A run that failed holds its error.
+        A result whose `table` is a DataFrame with a row for each run, and any error of it.
+        `as_dict()` gives the JSON data of `qgt study`.
 
     Raises:
         ConfigError: If a name, a key or a value is wrong.
