@@ -11,7 +11,6 @@ results.csv as STUDY.csv. A page asks for a table with a comment, which the tabl
 `tested` the first metric's paired differences.
 """
 
-import csv
 import functools
 import json
 import re
@@ -25,7 +24,7 @@ from qgt.workbench.display.figures import error_bars
 from qgt.workbench.display.headings import heading
 from qgt.workbench.display.tables import Table
 from qgt.workbench.studies.grid import Grid
-from qgt.workbench.studies.store import PLAN, Row, Stored, open_study
+from qgt.workbench.studies.store import PLAN, open_study
 
 HERE = Path(__file__).parent
 HEADLINE = {"bands": "test.accuracy", "markov": "test.accuracy", "mini-ptb": "test.perplexity"}
@@ -48,27 +47,9 @@ def store(folder):
 
 @functools.cache
 def stored(study):
-    if not (path := HERE / f"{study}.tar.xz").exists():
-        return from_table(study)
-    with tarfile.open(path) as archive, tempfile.TemporaryDirectory() as folder:
+    with tarfile.open(HERE / f"{study}.tar.xz") as archive, tempfile.TemporaryDirectory() as folder:
         archive.extractall(folder, filter="data")
         return open_study(Path(folder, study))
-
-
-def from_table(study):
-    """Read a study of which only results.csv was kept."""
-    with (HERE / f"{study}.csv").open(newline="") as file:
-        header, *lines = csv.reader(file)
-    seed, rows = header.index("seed"), []
-    for line in lines:
-        cells = list(zip(header, line, strict=True))
-        point, results = (
-            {name: float(cell) for name, cell in part if cell}
-            for part in (cells[1:seed], cells[seed + 2 :])
-        )
-        rows.append(Row(part=line[0], point=point, seed=int(line[seed]), results=results))
-    parts = [{"name": row.part, "metrics": [], "fit": [], "limits": {}} for row in rows]
-    return Stored(kind="", title="", description="", notes=[], parts=parts, rows=rows, planned=0)
 
 
 def grid_of(study, name, metrics):
