@@ -108,6 +108,11 @@ def test_a_study_with_row_scores_opens_whole():
     assert grid.curves() is not None
 
 
+def test_a_study_with_notes_on_its_data_opens_whole():
+    (row,) = open_study(HERE / "study-format-1-notes").rows
+    assert any(note.startswith("Test rows whose input also occurs") for note in row.data_notes)
+
+
 def test_a_study_selects_on_validation_even_where_the_test_disagrees():
     stored = open_study(HERE / "study-format-1-tuned")
     scores = [

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -26,7 +27,7 @@ def test_a_run_of_format_1_has_a_report_with_its_hardware_and_time(cli, sample):
     assert "W a core" in page
 
 
-@pytest.mark.parametrize("task", ["forecast", "lines", "regress"])
+@pytest.mark.parametrize("task", ["forecast", "images", "lines", "regress"])
 def test_a_run_of_format_2_still_scores_and_answers_as_it_did(task):
     folder = Path(__file__).parent / "runs-format-2" / task  # Never regenerate these.
     run, stored = qgt.open_run(folder), json.loads(folder.with_suffix(".json").read_text())
@@ -34,6 +35,9 @@ def test_a_run_of_format_2_still_scores_and_answers_as_it_did(task):
     assert read_checkpoint(folder).facts["history"]["steps"] == 8
     if task == "lines":
         assert run.generate(temperature=0, properties={"size": 2}, length=5) == stored["answers"]
+    elif task == "images":
+        (chances,) = run.predict_proba(np.array(stored["inputs"], "uint16"))
+        assert chances == pytest.approx(stored["answers"], rel=1e-4)
     else:
         answers = run.predict(pd.DataFrame(stored["inputs"])).tolist()
         assert answers == pytest.approx(stored["answers"], rel=1e-4)
