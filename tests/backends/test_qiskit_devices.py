@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 import qiskit_ibm_runtime
 import torch
+from qiskit import transpile
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -17,6 +18,7 @@ from qgt.errors import ConfigError, LimitError
 from qgt.workbench.commands.results import show_result
 from qgt_backends.qiskit import QiskitBackend, fake_device
 from qgt_backends.qiskit.placement import transpiled
+from qgt_backends.qiskit.translation import measure, symbolic
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no QubitProperties")
 
@@ -125,6 +127,22 @@ def test_a_real_ibm_name_goes_through_the_runtimes_sampler(services, monkeypatch
     assert got.argmax(-1).tolist() == [1, 1, 1]
 
 
+def chance_of_no_error(sent, device):
+    steps = [(s.name, tuple(sent.find_bit(q).index for q in s.qubits)) for s in sent.data]
+    return math.prod(1 - device.target[name][qubits].error for name, qubits in steps)
+
+
+def test_a_circuit_that_needs_routing_is_placed_as_well_as_qiskit_places_it():
+    device, read = fake_device("FakeSherbrooke"), qgt.Probabilities(range(4))
+    layer = [*(ops.RY(1, q) for q in range(4)), *(ops.CX(q, (q + 1) % 4) for q in range(4))]
+    program = symbolic(rings := Circuit(4, layer * 4))
+    measure(program, read.qubits)
+    # The router's seed decides how many SWAPs it adds, so ours must lie within that range.
+    theirs = (transpile(program, device, optimization_level=1, seed_transpiler=s) for s in range(3))
+    worst = min(chance_of_no_error(sent, device) for sent in theirs)
+    assert chance_of_no_error(transpiled(rings, read, device, None, False), device) > 0.95 * worst
+
+
 def test_a_circuit_is_placed_by_calibration_and_off_dead_couplers():
     device = fake_device("FakeSherbrooke")
     ghz = Circuit(8, [ops.H(0), *(ops.CX(i, i + 1) for i in range(7))])
@@ -134,8 +152,7 @@ def test_a_circuit_is_placed_by_calibration_and_off_dead_couplers():
 
     def fidelity(circuit, layout=None, verbatim=False):
         sent = transpiled(circuit, qgt.Probabilities([0, 7]), device, layout, verbatim)
-        steps = [(s.name, tuple(sent.find_bit(q).index for q in s.qubits)) for s in sent.data]
-        return math.prod(1 - device.target[name][qubits].error for name, qubits in steps)
+        return chance_of_no_error(sent, device)
 
     ends = qgt.Expectations(["ZIIIIIIZ"])
     assert qgt.run(ghz, ends, backend=QiskitBackend(device=device), shots=200, seed=0) > 0.8

@@ -37,8 +37,9 @@ def transpiled(
     options = {"target": _sound(device), "initial_layout": places, "seed_transpiler": 0}
     try:
         # Higher levels drop small rotations, but level 1 alone takes qubits 0, 1, ... if they fit.
-        passes = generate_preset_pass_manager(1, **options)
-        passes.layout = generate_preset_pass_manager(2, **options).layout
+        # Level 2's routing then moves a routed circuit to the best qubits of its shape.
+        passes, better = (generate_preset_pass_manager(level, **options) for level in (1, 2))
+        passes.layout, passes.routing = better.layout, better.routing
         if verbatim:
             passes.init = passes.optimization = None
         program = passes.run(program)
