@@ -54,7 +54,8 @@ def saved_at(folder):
 
 def outcome(folder):
     metrics = json.loads((folder / "metrics.json").read_text())
-    return (folder / "weights.safetensors").read_bytes(), metrics | {"seconds": None}
+    times = dict.fromkeys(["seconds", "cpu_seconds"])
+    return (folder / "weights.safetensors").read_bytes(), metrics | times
 
 
 def check(root, settings, draw):
