@@ -33,6 +33,25 @@ def _slot(move: Any, words: Any, address: int) -> int:
 
 
 @helper
+def _gate(
+    psi: Any,
+    lam: Any,
+    c: Any,
+    pull: Any,
+    here: int,
+    mask: int,
+    twist: Any,
+    count: int,
+    walk: Any,
+    undo: bool,
+) -> None:
+    if undo:
+        ungate(psi, lam, adjoint(c), pull, here, mask, twist, count, walk)
+    else:
+        gate(psi, (c[0], c[1], c[2], c[3]), here, mask, twist, count, walk)
+
+
+@helper
 def _scale(psi: Any, phase: Any, here: int, count: int, walk: Any) -> None:
     for i in range(1, count + 1):
         psi[here] = psi[here] * phase
@@ -92,11 +111,11 @@ def _run_pass(
         if acting < 0:
             pass
         elif kind == GATE:
-            c = p.at(table, acting)
-            if undo:
-                ungate(psi, lam, adjoint(c), p.at(pulls, acting), base, mask, twist, count, walk)
-            else:
-                gate(psi, (c[0], c[1], c[2], c[3]), base, mask, twist, count, walk)
+            c, pull = p.at(table, acting), p.at(pulls, acting)
+            if twist:
+                _gate(psi, lam, c, pull, base, mask, twist, count, walk, undo)
+            else:  # Most gates move nothing between lanes, and get a loop without shuffles.
+                _gate(psi, lam, c, pull, base, mask, None, count, walk, undo)
         elif kind == SCALE and not undo:
             _scale(psi, joint, base, count, walk)
         elif kind == MEAN and undo:
