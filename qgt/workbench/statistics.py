@@ -90,6 +90,16 @@ def estimate(values: Sequence[float], rows: Scatter | None = None) -> Estimate:
     return Estimate(mean, mean - reach, mean + reach)
 
 
+def as_share(mean: Estimate) -> Estimate:
+    """Return an estimate of a share, with any interval cut to between 0 and 1.
+
+    >>> as_share(Estimate(0.95, 0.88, 1.02))
+    Estimate(value=0.95, low=0.88, high=1.0)
+    """
+    cut = Estimate(mean.value, max(0.0, mean.low), min(1.0, mean.high))
+    return cut if mean.low < mean.high else mean
+
+
 def difference(
     first: Sequence[float],
     second: Sequence[float],

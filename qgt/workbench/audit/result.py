@@ -15,7 +15,7 @@ from qgt.workbench.display.page import Block, Footprint, Heading, provenance
 from qgt.workbench.display.result import Result
 from qgt.workbench.display.tables import Cell, Table
 from qgt.workbench.display.text import metric_title
-from qgt.workbench.statistics import Estimate, estimate
+from qgt.workbench.statistics import Estimate, as_share, estimate
 
 Mean = Callable[[Sequence[float]], Cell]
 
@@ -84,10 +84,14 @@ class Audit(Result):
         blocks: list[Block] = [Heading("Verdict"), *paragraphs(outcome)]
         if outcome["stages"]:
             blocks += [Heading("Findings"), *self.notes, _SPREAD]
-            blocks += [*self.summaries(estimate), *self._pictures()]
+            blocks += [*self.summaries(self._with_spread), *self._pictures()]
             blocks += [Heading("The choices on test data"), self._confirmations()]
         machine = [outcome["versions"]], [outcome["hardware"]], outcome["cpu_seconds"]
         return [*blocks, *provenance(*machine, footprint)]
+
+    def _with_spread(self, scores: Sequence[float]) -> Estimate:
+        found = estimate(scores)
+        return as_share(found) if self.outcome["metric"] == "accuracy" else found
 
     def _entries(self) -> dict[str, Entry]:
         together = self.outcome["together"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qgt.workbench.statistics import Difference, Estimate, Scatter, difference, estimate
+from qgt.workbench.statistics import Difference, Estimate, Scatter, as_share, difference, estimate
 from qgt.workbench.studies.row_scores import influence
 from qgt.workbench.studies.store import Row
 
@@ -23,9 +23,7 @@ def mean_of(runs: Iterable[Row], result: str) -> Estimate | None:
     if not runs:
         return None
     mean = estimate(_values(runs, result), _row_scatter([(1, run) for run in runs], result))
-    if result == _ACCURACY and mean.low < mean.high:
-        return Estimate(mean.value, max(0.0, mean.low), min(1.0, mean.high))
-    return mean
+    return as_share(mean) if result == _ACCURACY else mean
 
 
 def paired(
