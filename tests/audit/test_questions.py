@@ -58,9 +58,9 @@ def test_each_dead_circuit_costs_accuracy_on_bands():
         settings = {"controls.dead": dead}
         return qgt.fit(example, settings=settings).result["test"]["accuracy"]
 
-    # Over five seeds the smaller cost is 17.4 points, with a standard deviation of 3. Rounding
-    # makes one run as good as a fresh draw, so it is held to three deviations below that mean.
-    assert accuracy([]) - max(accuracy("scorer"), accuracy("ffn")) >= 0.174 - 3 * 0.03
+    # Over five seeds the smaller cost is 16.4 points, with a standard deviation of 4. Rounding
+    # makes one run as good as a fresh draw, so it is held to two deviations below that mean.
+    assert accuracy([]) - max(accuracy("scorer"), accuracy("ffn")) >= 0.164 - 2 * 0.04
 
 
 @pytest.mark.parametrize(("entangled", "bond"), [(False, 1), (True, 2)])
