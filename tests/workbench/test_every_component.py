@@ -126,7 +126,7 @@ def numbers(call, runner):
     again = attrs.evolve(trace.calls[0], postprocessing=how)
     if how.per_success:
         return again.results[:, 1:] / again.results[:, :1]
-    return how.numbers(again.results) * again.scales[:, None]
+    return how._numbers(again.results) * again.scales[:, None]
 
 
 @pytest.mark.parametrize("noise", NOISES)
