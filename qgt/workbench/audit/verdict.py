@@ -1,11 +1,11 @@
 """An audit's findings in plain words."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from qgt.workbench.audit.tolerance import ERROR_RATES, SHOTS
-from qgt.workbench.display.text import metric_text
+from qgt.workbench.display.text import joined, metric_text
 
 TOGETHER = "all stages"
 """The name under which findings stand that are about all stages at once."""
@@ -147,16 +147,16 @@ def _matter(outcome: Mapping[str, Any]) -> list[str]:
         for status in (True, False, None)
     )
     if needed:
-        said = [f"The circuits matter: training needs {_listed(needed)}."]
+        said = [f"The circuits matter: training needs {joined(needed)}."]
         each = "any one of " * (len(unneeded) > 1)  # They were never dead together.
-        said += [f"It can do without {each}{_listed(unneeded)}."] if unneeded else []
-        return said + ([f"The audit cannot decide on {_listed(open_)}."] if open_ else [])
+        said += [f"It can do without {each}{joined(unneeded)}."] if unneeded else []
+        return said + ([f"The audit cannot decide on {joined(open_)}."] if open_ else [])
     jointly = together["needed"] if together else False
     if jointly:
         return ["The circuits matter as a whole, but no single stage is shown to be needed."]
     if not open_ and jointly is False:
         return ["The circuits do not matter: the model trains as well with all of them dead."]
-    doubt = _listed(open_) if open_ else "all of them being dead at once"
+    doubt = joined(open_) if open_ else "all of them being dead at once"
     return [f"No circuit is shown to matter. The audit cannot decide on {doubt}."]
 
 
@@ -191,7 +191,3 @@ def _classical(outcome: Mapping[str, Any]) -> list[str]:
 
 def _lowered(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from qgt.workbench.comparison.rivals import CONTROL, DEAD, FLOOR, MATCHED, NEAREST, OTHER, TWIN
+from qgt.workbench.display.text import joined
 from qgt.workbench.statistics import number
 
 SAME = "no detectable difference"
@@ -41,12 +42,10 @@ def verdict(
         return [label for label, found in conclusions.items() if found == conclusion]
 
     def gap(labels: list[str]) -> str:
-        return _joined(
-            [f"{detectable[label]:.2g} to {names.get(label, label)}" for label in labels]
-        )
+        return joined([f"{detectable[label]:.2g} to {names.get(label, label)}" for label in labels])
 
     def listed(labels: list[str]) -> str:
-        return _joined([names.get(label, label) for label in labels])
+        return joined([names.get(label, label) for label in labels])
 
     sentences = [f"Verdict: {_headline(conclusions)}."]
     if leads := [
@@ -81,7 +80,3 @@ def _headline(conclusions: Mapping[str, str]) -> str:
     if conclusions.get(DEAD) == "better":
         return "the quantum model won"
     return "this config won, but its circuits are not shown to be the cause"
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

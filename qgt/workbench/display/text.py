@@ -71,3 +71,12 @@ def named_scores(result: Mapping[str, Any], own: str) -> dict[str, Mapping[str, 
     floors = {result["floor_name"]: result["floor"], **result["baselines"]}
     scores = {own: result["test"], **floors, "Bayes limit": result["bayes"]}
     return {name: score for name, score in scores.items() if score}
+
+
+def joined(names: list[str]) -> str:
+    """Return names as a sentence lists them.
+
+    >>> joined(["a", "b", "c"])
+    'a, b and c'
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
